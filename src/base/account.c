@@ -1,0 +1,65 @@
+#include "base/account.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/path.h"
+#include "base/text.h"
+
+static char *home_from_passwd(void)
+{
+    FILE *passwd = fopen("/etc/passwd", "re");
+    if (!passwd) {
+        return NULL;
+    }
+
+    const struct passwd *entry = fgetpwent(passwd);
+    while (entry && entry->pw_uid != getuid()) {
+        entry = fgetpwent(passwd);
+    }
+    char *home = entry && entry->pw_dir[0] == '/' ? path_absolute("/", entry->pw_dir) : NULL;
+    fclose(passwd);
+    return home;
+}
+
+char *account_home(void)
+{
+    const char *home = getenv("HOME");
+    return home && home[0] == '/' ? path_absolute("/", home) : home_from_passwd();
+}
+
+const char *account_name(void)
+{
+    const char *name = getenv("USER");
+    if (!name) {
+        name = getenv("LOGNAME");
+    }
+    bool is_usable = name && *name && !strpbrk(name, ":\n, ") && !text_equals(name, "root");
+    return is_usable ? name : "sandbox";
+}
+
+static bool is_owned_by_root(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) < 0 || status.st_uid == 0;
+}
+
+/* /proc belongs to the machine's root, and /etc to the root of a container. */
+bool account_is_root(void)
+{
+    return geteuid() == 0 && (is_owned_by_root("/proc") || is_owned_by_root("/etc"));
+}
+
+char *account_directory(const char *variable, const char *fallback)
+{
+    const char *base = getenv(variable);
+    if (base && base[0] == '/') {
+        return path_absolute(base, "cordon");
+    }
+
+    AUTO_FREE char *home = account_home();
+    return home ? text_format("%s/%s/cordon", text_equals(home, "/") ? "" : home, fallback) : NULL;
+}

@@ -1,0 +1,139 @@
+#include "base/buffer.h"
+
+#include <arpa/inet.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+enum { USUAL_LINE_SIZE = 128 };
+
+void buffer_done(Buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (Buffer){0};
+}
+
+char *buffer_reserve(Buffer *buffer, size_t size)
+{
+    size_t needed = buffer->size + size + 1;
+    if (!buffer->data || needed > buffer->capacity) {
+        size_t doubled = buffer->capacity ? 2 * buffer->capacity : USUAL_LINE_SIZE;
+        buffer->capacity = needed > doubled ? needed : doubled;
+        buffer->data = reallocate(buffer->data, buffer->capacity);
+        buffer->data[buffer->size] = '\0';
+    }
+    return buffer->data + buffer->size;
+}
+
+void buffer_commit(Buffer *buffer, size_t size)
+{
+    buffer->size += size;
+    buffer->data[buffer->size] = '\0';
+}
+
+void buffer_truncate(Buffer *buffer, size_t size)
+{
+    if (size < buffer->size) {
+        buffer->size = size;
+        buffer->data[size] = '\0';
+    }
+}
+
+void buffer_add(Buffer *buffer, const void *bytes, size_t size)
+{
+    char *room = buffer_reserve(buffer, size);
+    if (size > 0) {
+        memcpy(room, bytes, size);
+    }
+    buffer_commit(buffer, size);
+}
+
+void buffer_add_char(Buffer *buffer, char character)
+{
+    buffer_add(buffer, &character, 1);
+}
+
+void buffer_add_text(Buffer *buffer, const char *text)
+{
+    buffer_add(buffer, text, strlen(text));
+}
+
+void buffer_format(Buffer *buffer, const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+
+    if (size < 0) {
+        abort();
+    }
+    buffer_add(buffer, text, (size_t)size);
+}
+
+void buffer_add_u32(Buffer *buffer, uint32_t value)
+{
+    uint32_t big_endian = htonl(value);
+    buffer_add(buffer, &big_endian, sizeof big_endian);
+}
+
+void buffer_add_field(Buffer *buffer, const void *bytes, size_t size)
+{
+    buffer_add_u32(buffer, (uint32_t)size);
+    buffer_add(buffer, bytes, size);
+}
+
+const char *buffer_text(const Buffer *buffer)
+{
+    return buffer->data ? buffer->data : "";
+}
+
+char *buffer_take(Buffer *buffer)
+{
+    char *text = buffer->data ? buffer->data : allocate(1);
+    *buffer = (Buffer){0};
+    return text;
+}
+
+Reader reader_over(const void *bytes, size_t size)
+{
+    return (Reader){.next = bytes ? bytes : "", .left = size};
+}
+
+const unsigned char *reader_bytes(Reader *reader, size_t size)
+{
+    if (reader->failed || size > reader->left) {
+        reader->failed = true;
+        return NULL;
+    }
+
+    const unsigned char *bytes = reader->next;
+    reader->next += size;
+    reader->left -= size;
+    return bytes;
+}
+
+uint32_t reader_number(Reader *reader, size_t width)
+{
+    const unsigned char *bytes = reader_bytes(reader, width);
+    uint32_t value = 0;
+    for (size_t i = 0; bytes && i < width; i++) {
+        value = value << 8 | bytes[i];
+    }
+    return value;
+}
+
+uint32_t reader_u32(Reader *reader)
+{
+    return reader_number(reader, sizeof(uint32_t));
+}
+
+const char *reader_text(Reader *reader)
+{
+    size_t length = strnlen((const char *)reader->next, reader->left);
+    return (const char *)reader_bytes(reader, length + 1);
+}

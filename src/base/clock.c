@@ -1,0 +1,48 @@
+#include "base/clock.h"
+
+#include "base/text.h"
+
+Nanoseconds nanoseconds_from(struct timespec time)
+{
+    /* Unsigned, since a sandbox can give a file any date at all. */
+    return (Nanoseconds)((uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec);
+}
+
+struct timespec timespec_from(Nanoseconds time)
+{
+    return (struct timespec){.tv_sec = time / SECOND, .tv_nsec = time % SECOND};
+}
+
+static Nanoseconds read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return nanoseconds_from(now);
+}
+
+Nanoseconds clock_wall(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+Nanoseconds clock_steady(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+void clock_sleep(Nanoseconds duration)
+{
+    struct timespec time = timespec_from(duration);
+    nanosleep(&time, NULL);
+}
+
+char *clock_format(Nanoseconds wall_time)
+{
+    time_t seconds = wall_time / SECOND;
+    struct tm parts = {0};
+    gmtime_r(&seconds, &parts);
+
+    char text[sizeof "2000-01-01T00:00:00"] = "";
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", &parts);
+    return text_format("%s.%03dZ", text, (int)(wall_time % SECOND / MILLISECOND));
+}

@@ -1,0 +1,26 @@
+/* Path names, as text: nothing here touches the file system. A `char *` is the caller's to free. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Either part may be empty. */
+char *path_join(const char *directory, const char *name);
+
+/* `path` made absolute against `base`, without ".", ".." or repeated and trailing slashes. */
+char *path_absolute(const char *base, const char *path);
+
+/* The parent of "/a" is "/", and that of "a" is "". */
+char *path_parent(const char *path);
+const char *path_name(const char *path);
+
+/* The part of `path` below `directory`: "" if they are the same, NULL if it lies elsewhere. */
+const char *path_below(const char *path, const char *directory);
+
+/* Like strcmp, but everything inside a directory follows it directly. */
+int path_compare(const char *left, const char *right);
+
+/*
+ * Shell-style matching of a whole path. "*", "?" and "[...]" stay within one component; "**" as
+ * a component stands for any number of them.
+ */
+bool path_matches(const char *pattern, const char *path);

@@ -1,0 +1,141 @@
+#include "base/process.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+static char *find_system_program(const char *name)
+{
+    static const char *const directories[] = {
+        "/usr/local/bin",
+        "/usr/bin",
+        "/bin",
+        "/run/current-system/sw/bin",
+    };
+
+    for (size_t i = 0; i < LENGTH(directories); i++) {
+        AUTO_FREE char *path = path_join(directories[i], name);
+        if (access(path, X_OK) == 0) {
+            return take_text(&path);
+        }
+    }
+    return NULL;
+}
+
+static void redirect(posix_spawn_file_actions_t *actions, int source, int target)
+{
+    if (source < 0) {
+        posix_spawn_file_actions_addopen(actions, target, "/dev/null", O_RDWR, 0);
+    } else {
+        posix_spawn_file_actions_adddup2(actions, source, target);
+    }
+}
+
+pid_t helper_start(const Helper *helper, Error *error)
+{
+    AUTO_FREE char *path = find_system_program(helper->arguments[0]);
+    if (!path) {
+        return fail(error, "%s is not installed in /usr/bin or /usr/local/bin",
+                    helper->arguments[0]);
+    }
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    redirect(&actions, helper->input, STDIN_FILENO);
+    redirect(&actions, helper->output, STDOUT_FILENO);
+    redirect(&actions, helper->errors, STDERR_FILENO);
+    posix_spawn_file_actions_addchdir_np(&actions, "/");
+
+    pid_t pid = -1;
+    errno = posix_spawn(&pid, path, &actions, NULL, (char *const *)helper->arguments,
+                        (char *const *)helper->environment);
+    if (errno != 0) {
+        pid = fail_errno(error, "cannot run %s", path);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    return pid;
+}
+
+int process_status(int wait_status)
+{
+    if (WIFSIGNALED(wait_status)) {
+        return EXIT_BY_SIGNAL + WTERMSIG(wait_status);
+    }
+    return WEXITSTATUS(wait_status);
+}
+
+int process_wait(pid_t pid)
+{
+    int status = 0;
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, __WALL)) < 0) {
+        return -1;
+    }
+    return process_status(status);
+}
+
+int process_open(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+int process_signal(int pidfd, int signal)
+{
+    return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
+}
+
+bool wait_readable(int fd, Nanoseconds patience)
+{
+    struct pollfd watched = {.fd = fd, .events = POLLIN};
+    struct timespec timeout = timespec_from(patience);
+    return TEMP_FAILURE_RETRY(ppoll(&watched, 1, patience < 0 ? NULL : &timeout, NULL)) > 0;
+}
+
+void close_all_but(const int *kept, size_t count)
+{
+    unsigned first = 0;
+    for (;;) {
+        unsigned next_kept = UINT_MAX;
+        for (size_t i = 0; i < count; i++) {
+            if (kept[i] >= (int)first && (unsigned)kept[i] < next_kept) {
+                next_kept = (unsigned)kept[i];
+            }
+        }
+
+        /* Going on with descriptors that should be gone could hand them to a sandbox. */
+        if (next_kept > first && close_range(first, next_kept - 1, 0) < 0) {
+            abort();
+        }
+        if (next_kept == UINT_MAX) {
+            return;
+        }
+        first = next_kept + 1;
+    }
+}
+
+char *find_own_program(const char *name, Error *error)
+{
+    char self[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        error_set_errno(error, "cannot find Cordon's own files through /proc/self/exe");
+        return NULL;
+    }
+
+    /* Only an installed tree looks upwards: above a build directory lie a project's files. */
+    AUTO_FREE char *directory = path_parent(self);
+    bool is_installed = text_equals(path_name(directory), "bin");
+    AUTO_FREE char *relative = path_join(is_installed ? "../libexec/cordon" : ".", name);
+    AUTO_FREE char *path = path_absolute(directory, relative);
+
+    char *real = realpath(path, NULL);
+    if (!real) {
+        error_set_errno(error, "Cordon is not fully installed: %s", path);
+    }
+    return real;
+}

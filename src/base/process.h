@@ -1,0 +1,41 @@
+/* Other processes: helpers on the host, and process descriptors. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+/* A shell reports death by signal N as this plus N. */
+enum { EXIT_BY_SIGNAL = 128 };
+
+typedef struct {
+    const char *const *arguments; /* the first is a bare program name */
+    const char *const *environment;
+    int input;  /* -1 for /dev/null */
+    int output; /* -1 for /dev/null */
+    int errors; /* -1 for /dev/null */
+} Helper;
+
+/*
+ * Starts a program from the system's own directories. PATH is not used: it may lead into a
+ * workspace, as it does under `npm run` or direnv.
+ */
+pid_t helper_start(const Helper *helper, Error *error);
+
+/* Waits for a child, and returns its status as a shell would report it. */
+int process_wait(pid_t pid);
+int process_status(int wait_status);
+
+int process_open(pid_t pid);
+int process_signal(int pidfd, int signal);
+
+/* Waits until `fd` is readable (a pidfd is, once its process has ended). Negative is forever. */
+bool wait_readable(int fd, Nanoseconds patience);
+
+/* Closes every descriptor but the ones listed. */
+void close_all_but(const int *kept, size_t count);
+
+/* Finds one of Cordon's own programs, in a build directory or an installed tree. */
+char *find_own_program(const char *name, Error *error);
