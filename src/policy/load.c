@@ -1,0 +1,203 @@
+#include "policy/load.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/document.h"
+#include "policy/keys.h"
+
+typedef struct {
+    Policy *policy;
+    const PolicySource *source;
+    Error *error;
+} Loader;
+
+static int locate(const Loader *loader, const Node *node)
+{
+    return fail_within(loader->error, "%s:%zu:%zu", loader->source->name, node->line, node->column);
+}
+
+static int refuse_shape(const Loader *loader, const Key *key, const Node *node, const char *wanted)
+{
+    error_set(loader->error, "%s: expected %s", key->name, wanted);
+    return locate(loader, node);
+}
+
+static int store(const Loader *loader, const Key *key, const Node *node, const char *text)
+{
+    Setting setting = {.text = text, .base = loader->source->base};
+    if (key_set(key, loader->policy, &setting, loader->error) < 0) {
+        error_prefix(loader->error, "%s", key->name);
+        return locate(loader, node);
+    }
+    return 0;
+}
+
+static int load_value(const Loader *loader, const Key *key, const Node *node)
+{
+    if (node->kind != NODE_SCALAR) {
+        return refuse_shape(loader, key, node, "a single value");
+    }
+    return store(loader, key, node, node->text);
+}
+
+static int load_list(const Loader *loader, const Key *key, const Node *node)
+{
+    if (node->kind != NODE_SEQUENCE) {
+        return refuse_shape(loader, key, node, "a list, such as [one, two]");
+    }
+    for (size_t i = 0; i < node->count; i++) {
+        if (load_value(loader, key, node->children[i]) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int load_map(const Loader *loader, const Key *key, const Node *node)
+{
+    if (node->kind != NODE_MAPPING) {
+        return refuse_shape(loader, key, node, "names and values, such as {NAME: value}");
+    }
+
+    for (size_t i = 0; i < node->count; i += 2) {
+        const Node *name = node->children[i];
+        const Node *value = node->children[i + 1];
+        if (strchr(name->text, '=') || value->kind != NODE_SCALAR || value->is_null) {
+            return refuse_shape(loader, key, name, "NAME: value (an empty value is \"\")");
+        }
+
+        AUTO_FREE char *pair = text_format("%s=%s", name->text, value->text);
+        if (store(loader, key, name, pair) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* A key that is spelt right but stands in the wrong section is nearer than any misspelling. */
+static const char *nearest_key(const char *name, const char *word)
+{
+    Nearest nearest = {.word = name};
+    for (size_t i = 0; i < POLICY_KEY_COUNT; i++) {
+        const Key *key = &POLICY_KEYS[i];
+        if (!key->name) {
+            continue;
+        }
+
+        const char *dot = strrchr(key->name, '.');
+        if (text_equals(dot ? dot + 1 : key->name, word) ||
+            (key->flag && text_equals(key->flag, word))) {
+            return key->name;
+        }
+        nearest_offer(&nearest, key->name);
+    }
+    return nearest.best;
+}
+
+static int load_section(const Loader *loader, const char *prefix, const Node *mapping);
+
+static int load_key(const Loader *loader, const Key *key, const Node *name, const Node *value)
+{
+    if (key->shape == KEY_PLANNED) {
+        return store(loader, key, name, "");
+    }
+    if (key->shape == KEY_VALUE) {
+        return load_value(loader, key, value);
+    }
+    if (value->is_null) {
+        return 0;
+    }
+    if (key->shape == KEY_LIST) {
+        return load_list(loader, key, value);
+    }
+    if (key->shape == KEY_MAP) {
+        return load_map(loader, key, value);
+    }
+    if (value->kind != NODE_MAPPING) {
+        return refuse_shape(loader, key, value, "indented 'key: value' lines");
+    }
+
+    AUTO_FREE char *prefix = text_format("%s.", key->name);
+    return load_section(loader, prefix, value);
+}
+
+static int load_section(const Loader *loader, const char *prefix, const Node *mapping)
+{
+    for (size_t i = 0; i < mapping->count; i += 2) {
+        const Node *name = mapping->children[i];
+        AUTO_FREE char *dotted = text_format("%s%s", prefix, name->text);
+        const Key *key = key_named(dotted);
+
+        if (!key) {
+            error_set(loader->error, "unknown key '%.100s'; the nearest valid key is '%s'", dotted,
+                      nearest_key(dotted, name->text));
+            return locate(loader, name);
+        }
+        if (strchr(name->text, '.')) {
+            error_set(loader->error, "write '%s' as a key inside its section", dotted);
+            return locate(loader, name);
+        }
+        if (load_key(loader, key, name, mapping->children[i + 1]) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int policy_parse(Policy *policy, const PolicySource *source, Error *error)
+{
+    AUTO_DOCUMENT Document document = {0};
+    if (document_parse(&document, source->name, source->text, source->size, error) < 0) {
+        return -1;
+    }
+    if (!document.root) {
+        return 0;
+    }
+
+    Loader loader = {.policy = policy, .source = source, .error = error};
+    if (document.root->kind != NODE_MAPPING) {
+        error_set(error, "expected 'key: value' lines, with a space after each colon");
+        return locate(&loader, document.root);
+    }
+    return load_section(&loader, "", document.root);
+}
+
+static int read_policy(const char *path, bool is_project_file, Buffer *text)
+{
+    if (is_project_file) {
+        return read_file(AT_FDCWD, path, DOCUMENT_LARGEST, text);
+    }
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    return fd < 0 ? -1 : read_all(fd, DOCUMENT_LARGEST, text);
+}
+
+int policy_load(Policy *policy, const char *path, bool is_project_file, Error *error)
+{
+    AUTO_BUFFER Buffer text = {0};
+    if (read_policy(path, is_project_file, &text) < 0) {
+        if (errno == EFBIG) {
+            return fail(error, "%s is larger than 1 MiB, the limit for a policy", path);
+        }
+        return fail_errno(error, "cannot read the policy %s", path);
+    }
+
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    if (!here) {
+        return fail_errno(error, "cannot find the current directory");
+    }
+    policy->file = path_absolute(here, path);
+    policy->file_digest = digest_of(buffer_text(&text), text.size);
+    policy->is_project_file = is_project_file;
+
+    AUTO_FREE char *base = path_parent(policy->file);
+    PolicySource source = {
+        .name = path,
+        .base = base,
+        .text = buffer_text(&text),
+        .size = text.size,
+    };
+    return policy_parse(policy, &source, error);
+}

@@ -1,0 +1,142 @@
+#include "policy/policy.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+const char *const WORKSPACE_MODE_NAMES[] = {"staged", "direct", "readonly", "none", NULL};
+
+void policy_done(Policy *policy)
+{
+    free(policy->file);
+    list_done(&policy->read);
+    list_done(&policy->write);
+    list_done(&policy->copy);
+    list_done(&policy->sockets);
+    list_done(&policy->hide);
+    list_done(&policy->show);
+    list_done(&policy->environment);
+    *policy = (Policy){0};
+}
+
+static int refuse_overlap(const List *left, const List *right, const char *keys, Error *error)
+{
+    AUTO_LIST List sorted = {0};
+    for (size_t i = 0; i < right->count; i++) {
+        list_add(&sorted, right->items[i]);
+    }
+    list_sort(&sorted);
+
+    for (size_t i = 0; i < left->count; i++) {
+        if (list_search(&sorted, left->items[i])) {
+            return fail(error, "%s is given to both %s; keep one", left->items[i], keys);
+        }
+    }
+    return 0;
+}
+
+static int refuse_workspace_patterns(const List *patterns, const char *key, Error *error)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        if (patterns->items[i][0] != '/') {
+            return fail(error, "%s '%s' would have no effect, since the workspace is 'none'", key,
+                        patterns->items[i]);
+        }
+    }
+    return 0;
+}
+
+int policy_validate(const Policy *policy, Error *error)
+{
+    if (refuse_overlap(&policy->read, &policy->write, "read and write", error) < 0 ||
+        refuse_overlap(&policy->read, &policy->copy, "read and copy", error) < 0 ||
+        refuse_overlap(&policy->write, &policy->copy, "write and copy", error) < 0) {
+        return -1;
+    }
+
+    if (policy->workspace == WORKSPACE_NONE &&
+        (refuse_workspace_patterns(&policy->hide, "hide", error) < 0 ||
+         refuse_workspace_patterns(&policy->show, "show", error) < 0)) {
+        return -1;
+    }
+
+    if (policy->limits.hard && (policy->workspace == WORKSPACE_DIRECT || policy->write.count > 0)) {
+        return fail(error, "limits.hard: only a watchdog can limit what is written straight to the "
+                           "host's disk; use a staged workspace and no write grant");
+    }
+    return 0;
+}
+
+static json_t *environment_to_json(const List *environment)
+{
+    AUTO_LIST List passed = {0};
+    AUTO_LIST List set = {0};
+    for (size_t i = 0; i < environment->count; i++) {
+        const char *entry = environment->items[i];
+        size_t length = strcspn(entry, "=");
+        list_adopt(entry[length] ? &set : &passed, text_copy_part(entry, length));
+    }
+
+    json_t *object = json_object();
+    json_object_set_new(object, "pass", json_from_list(&passed));
+    json_object_set_new(object, "set", json_from_list(&set));
+    return object;
+}
+
+static json_t *count_or_null(uint64_t count)
+{
+    return count ? json_integer((json_int_t)count) : json_null();
+}
+
+static json_t *time_to_json(Nanoseconds time)
+{
+    if (time == TIME_UNLIMITED) {
+        return json_string("none");
+    }
+    return time ? json_real((double)time / SECOND) : json_null();
+}
+
+json_t *limits_to_json(const Limits *limits)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "memory", count_or_null(limits->memory));
+    json_object_set_new(object, "cpus", limits->cpus > 0 ? json_real(limits->cpus) : json_null());
+    json_object_set_new(object, "processes", count_or_null(limits->processes));
+    json_object_set_new(object, "disk", count_or_null(limits->disk));
+    json_object_set_new(object, "time", time_to_json(limits->time));
+    json_object_set_new(object, "hard", json_boolean(limits->hard));
+    return object;
+}
+
+static json_t *files_to_json(const Policy *policy)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "workspace", json_string(WORKSPACE_MODE_NAMES[policy->workspace]));
+    json_object_set_new(object, "read", json_from_list(&policy->read));
+    json_object_set_new(object, "write", json_from_list(&policy->write));
+    json_object_set_new(object, "copy", json_from_list(&policy->copy));
+    json_object_set_new(object, "hide", json_from_list(&policy->hide));
+    json_object_set_new(object, "show", json_from_list(&policy->show));
+    json_object_set_new(object, "sockets", json_from_list(&policy->sockets));
+    return object;
+}
+
+json_t *policy_to_json(const Policy *policy)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "version", json_integer(1));
+    json_object_set_new(object, "isolation", json_string("namespace"));
+    json_object_set_new(object, "nested", json_boolean(policy->nested));
+    json_object_set_new(object, "files", files_to_json(policy));
+    json_object_set_new(object, "env", environment_to_json(&policy->environment));
+    json_object_set_new(object, "network", json_pack("{ss}", "mode", "disabled"));
+    json_object_set_new(object, "limits", limits_to_json(&policy->limits));
+    return object;
+}
+
+Digest policy_digest(const Policy *policy)
+{
+    AUTO_JSON json_t *object = policy_to_json(policy);
+    AUTO_FREE char *line = json_to_line(object);
+    return digest_of(line, strlen(line));
+}

@@ -1,0 +1,72 @@
+/* A policy: what one sandbox is given. The file and the flags both fill this structure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "base/list.h"
+
+#define PROJECT_POLICY_NAME "cordon.yaml"
+
+typedef enum {
+    WORKSPACE_STAGED,
+    WORKSPACE_DIRECT,
+    WORKSPACE_READONLY,
+    WORKSPACE_NONE,
+} WorkspaceMode;
+
+/* Indexed by WorkspaceMode; ends in NULL. */
+extern const char *const WORKSPACE_MODE_NAMES[];
+
+#define TIME_UNLIMITED ((Nanoseconds)-1)
+
+/* Zero stands for the default, which depends on the machine. */
+typedef struct {
+    uint64_t memory;
+    double cpus;
+    uint64_t processes;
+    uint64_t disk;
+    Nanoseconds time;
+    bool hard; /* refuse to run where only a watchdog would hold a limit */
+} Limits;
+
+/* Zeroed is the default policy. */
+typedef struct {
+    char *file; /* absolute; NULL if there is none */
+    Digest file_digest;
+    bool is_project_file; /* ./cordon.yaml, which counts only while its digest is trusted */
+
+    bool nested;
+    WorkspaceMode workspace;
+
+    /* Absolute, with links not yet resolved. */
+    List read;
+    List write;
+    List copy;
+    List sockets;
+
+    /* As written, but with "~" expanded. */
+    List hide;
+    List show;
+
+    /* "NAME" to pass the caller's, or "NAME=VALUE". The last for a name wins. */
+    List environment;
+
+    Limits limits;
+} Policy;
+
+void policy_done(Policy *policy);
+#define AUTO_POLICY CLEANUP(policy_done)
+
+/* Refuses settings that contradict each other or would have no effect. */
+int policy_validate(const Policy *policy, Error *error);
+
+/* The policy in the shape of its file, with variables' names and never their values. */
+json_t *policy_to_json(const Policy *policy);
+json_t *limits_to_json(const Limits *limits);
+
+/* Identifies the policy in force, flags included: the SHA-256 of its JSON line. */
+Digest policy_digest(const Policy *policy);
