@@ -1,0 +1,61 @@
+/*
+ * The audit log. A record's hash is the SHA-256 of the previous record's hash (64 zeros before
+ * the first) and then of each field from `seq` to `detail`, in order and as text. Each of these is
+ * written as a 32-bit big-endian size and its bytes, and a null as the size 0xffffffff.
+ */
+#pragma once
+
+#include "base/digest.h"
+#include "db/database.h"
+#include "policy/decision.h"
+
+typedef struct {
+    const Caller *caller;
+    const SandboxId *sandbox; /* may be NULL */
+    const char *action;
+    const char *target;
+    Decision decision;
+    const json_t *detail; /* an object, or NULL. Never a variable's value */
+} AuditEvent;
+
+/* Appends a record within the caller's transaction, or else in one of its own. */
+int audit_append(State *state, const AuditEvent *event, Error *error);
+
+typedef enum {
+    AUDIT_SEQ,
+    AUDIT_TIME,
+    AUDIT_CALLER,
+    AUDIT_USER,
+    AUDIT_AGENT,
+    AUDIT_TASK,
+    AUDIT_SANDBOX,
+    AUDIT_ACTION,
+    AUDIT_TARGET,
+    AUDIT_DECISION,
+    AUDIT_RULE,
+    AUDIT_DETAIL,
+    AUDIT_HASH,
+    AUDIT_FIELD_COUNT,
+} AuditField;
+
+typedef struct {
+    const char *fields[AUDIT_FIELD_COUNT]; /* any may be NULL */
+} AuditRecord;
+
+json_t *audit_record_to_json(const AuditRecord *record);
+
+typedef int AuditVisitor(const AuditRecord *record, void *context, Error *error);
+
+/* Visits, oldest first, one sandbox's records, or all of them if `sandbox` is NULL. */
+int audit_each(State *state, const char *sandbox, AuditVisitor *visit, void *context, Error *error);
+
+/* Adds the ID of every sandbox that the log mentions. */
+int audit_list_sandboxes(State *state, List *ids, Error *error);
+
+typedef struct {
+    int64_t count; /* records that were found sound */
+    Digest head;   /* the hash of the last of them */
+} AuditSummary;
+
+/* Fails, naming the record, at the first break in the chain. */
+int audit_verify(State *state, AuditSummary *summary, Error *error);

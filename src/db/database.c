@@ -1,0 +1,236 @@
+#include "db/database.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "db/schema.h"
+
+#define DATABASE_NAME "cordon.db"
+#define BUSY_PAUSE MILLISECOND
+
+enum { MOST_BUSY_PAUSES = 20000, LONGEST_TIDY_LOG = 256 * 1024 };
+
+static int fail_database(const State *state, Error *error)
+{
+    return fail(error, "%s/" DATABASE_NAME ": %s", state->path, sqlite3_errmsg(state->database));
+}
+
+static int execute(State *state, const char *sql, Error *error)
+{
+    if (sqlite3_exec(state->database, sql, NULL, NULL, NULL) != SQLITE_OK) {
+        return fail_database(state, error);
+    }
+    return 0;
+}
+
+/* SQLite's own handler backs off to 100 ms, though a transaction here takes well under one. */
+static int pause_while_busy(void *context, int attempts)
+{
+    (void)context;
+    clock_sleep(BUSY_PAUSE);
+    return attempts < MOST_BUSY_PAUSES;
+}
+
+static int read_version(State *state, Error *error)
+{
+    AUTO_QUERY Query query = {0};
+    if (query_prepare(&query, state, "PRAGMA user_version", error) < 0 ||
+        query_step(&query, error) < 0) {
+        return -1;
+    }
+
+    int64_t version = query_take_number(&query);
+    if (version < 0 || version > SCHEMA_VERSION) {
+        return fail(error, "%s/" DATABASE_NAME " has format %lld, and this Cordon reads up to %d; "
+                           "upgrade Cordon",
+                    state->path, (long long)version, SCHEMA_VERSION);
+    }
+    return (int)version;
+}
+
+static int apply_migrations(State *state, Error *error)
+{
+    int version = read_version(state, error);
+    for (; version >= 0 && version < SCHEMA_VERSION; version++) {
+        AUTO_FREE char *mark = text_format("PRAGMA user_version = %d", version + 1);
+        if (execute(state, SCHEMA_MIGRATIONS[version], error) < 0 ||
+            execute(state, mark, error) < 0) {
+            return -1;
+        }
+    }
+    return version < 0 ? -1 : 0;
+}
+
+/* Two connections that switch at once do not wait for each other: one is told to try again. */
+static int switch_to_write_ahead_log(State *state, Error *error)
+{
+    for (int attempts = 0;; attempts++) {
+        int status = sqlite3_exec(state->database, "PRAGMA journal_mode = WAL", NULL, NULL, NULL);
+        if (status == SQLITE_OK) {
+            return 0;
+        }
+        if (status != SQLITE_BUSY || !pause_while_busy(NULL, attempts)) {
+            return fail_database(state, error);
+        }
+    }
+}
+
+static int migrate(State *state, Error *error)
+{
+    int version = read_version(state, error);
+    if (version < 0 || version == SCHEMA_VERSION) {
+        return version < 0 ? -1 : 0;
+    }
+
+    if (switch_to_write_ahead_log(state, error) < 0 ||
+        execute(state, "BEGIN IMMEDIATE", error) < 0) {
+        return -1;
+    }
+    return database_end(state, apply_migrations(state, error), error);
+}
+
+static int open_connection(State *state, Error *error)
+{
+    AUTO_FREE char *path = path_join(state->path, DATABASE_NAME);
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(path, &state->database, flags, NULL) != SQLITE_OK) {
+        return fail_database(state, error);
+    }
+
+    /* A checkpoint waits for the disk twice. database_tidy does one now and then instead. */
+    sqlite3_db_config(state->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_busy_handler(state->database, pause_while_busy, NULL);
+
+    if (migrate(state, error) < 0) {
+        return -1;
+    }
+    return execute(state, "PRAGMA synchronous = NORMAL", error);
+}
+
+int database_connect(State *state, Error *error)
+{
+    if (state->database || open_connection(state, error) == 0) {
+        return 0;
+    }
+    sqlite3_close(state->database);
+    state->database = NULL;
+    return -1;
+}
+
+int database_begin(State *state, Error *error)
+{
+    return database_connect(state, error) < 0 ? -1 : execute(state, "BEGIN IMMEDIATE", error);
+}
+
+int database_end(State *state, int result, Error *error)
+{
+    if (result >= 0 && execute(state, "COMMIT", error) == 0) {
+        return 0;
+    }
+    sqlite3_exec(state->database, "ROLLBACK", NULL, NULL, NULL);
+    return -1;
+}
+
+/* The first process to connect reads the whole log, so every start pays for its length. */
+void database_tidy(State *state)
+{
+    struct stat log;
+    if (!state->database || fstatat(state->directory, DATABASE_NAME "-wal", &log, 0) < 0 ||
+        log.st_size < LONGEST_TIDY_LOG) {
+        return;
+    }
+
+    /* If others are busy with the database, a later run will do it. */
+    sqlite3_busy_handler(state->database, NULL, NULL);
+    sqlite3_wal_checkpoint_v2(state->database, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_handler(state->database, pause_while_busy, NULL);
+}
+
+int query_prepare(Query *query, State *state, const char *sql, Error *error)
+{
+    if (database_connect(state, error) < 0) {
+        return -1;
+    }
+
+    *query = (Query){.state = state};
+    query->status = sqlite3_prepare_v2(state->database, sql, -1, &query->statement, NULL);
+    return query->status == SQLITE_OK ? 0 : fail_database(state, error);
+}
+
+void query_done(Query *query)
+{
+    sqlite3_finalize(query->statement);
+    *query = (Query){0};
+}
+
+static void note_status(Query *query, int status)
+{
+    if (query->status == SQLITE_OK) {
+        query->status = status;
+    }
+}
+
+void query_bind_text(Query *query, const char *text)
+{
+    note_status(query,
+                sqlite3_bind_text(query->statement, ++query->bound, text, -1, SQLITE_TRANSIENT));
+}
+
+void query_bind_number(Query *query, int64_t number)
+{
+    note_status(query, sqlite3_bind_int64(query->statement, ++query->bound, number));
+}
+
+void query_bind_list(Query *query, const List *list)
+{
+    AUTO_BUFFER Buffer packed = {0};
+    buffer_add_list(&packed, list);
+    note_status(query, sqlite3_bind_blob64(query->statement, ++query->bound, buffer_text(&packed),
+                                           packed.size, SQLITE_TRANSIENT));
+}
+
+int query_step(Query *query, Error *error)
+{
+    if (query->status != SQLITE_OK) {
+        return fail(error, "cannot store a value: %s", sqlite3_errstr(query->status));
+    }
+
+    query->taken = 0;
+    int status = sqlite3_step(query->statement);
+    if (status == SQLITE_ROW) {
+        return 1;
+    }
+    if (status != SQLITE_DONE) {
+        return fail_database(query->state, error);
+    }
+    sqlite3_reset(query->statement);
+    query->bound = 0;
+    return 0;
+}
+
+const char *query_take_text(Query *query)
+{
+    return (const char *)sqlite3_column_text(query->statement, query->taken++);
+}
+
+char *query_copy_text(Query *query)
+{
+    const char *text = query_take_text(query);
+    return text ? text_copy(text) : NULL;
+}
+
+int64_t query_take_number(Query *query)
+{
+    return sqlite3_column_int64(query->statement, query->taken++);
+}
+
+List query_take_list(Query *query)
+{
+    const void *packed = sqlite3_column_blob(query->statement, query->taken);
+    size_t size = (size_t)sqlite3_column_bytes(query->statement, query->taken++);
+    Reader reader = reader_over(packed, size);
+    return reader_list(&reader);
+}

@@ -1,0 +1,50 @@
+/*
+ * The state directory:
+ *
+ *   cordon.db    the database
+ *   locks        empty; one byte of it is locked for each sandbox that a process is working on
+ *   running/ID   a sandbox's files while it runs. If nobody holds its lock, it was abandoned
+ *   staged/ID    the same directory, once it holds changes that wait for review
+ */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+#define STATE_RUNNING "running"
+#define STATE_STAGED "staged"
+
+enum { SANDBOX_ID_LENGTH = 12 };
+
+typedef struct {
+    char text[SANDBOX_ID_LENGTH + 1];
+} SandboxId;
+
+bool sandbox_id_parse(const char *text, SandboxId *id);
+
+typedef struct {
+    char *path; /* absolute, with links resolved; NULL until the state is open */
+    int directory;
+    int locks;
+    sqlite3 *database; /* NULL until database_connect */
+} State;
+
+/* Makes the directory if need be. The database is left for later, since it is slow to open. */
+int state_open(State *state, Error *error);
+void state_close(State *state);
+#define AUTO_STATE CLEANUP(state_close)
+
+/* Takes a sandbox's lock unless another process has it. The kernel drops it when we die. */
+bool state_claim(const State *state, const SandboxId *id);
+void state_release(const State *state, const SandboxId *id);
+
+/* Picks a random ID, claims it, and makes its directory under running/. */
+int state_add_sandbox(const State *state, SandboxId *id, Error *error);
+
+/* The absolute path of a sandbox's directory in `area`. The caller frees it. */
+char *state_sandbox_path(const State *state, const char *area, const SandboxId *id);
+int state_move_sandbox(const State *state, const SandboxId *id, const char *from, const char *to,
+                       Error *error);

@@ -1,0 +1,11 @@
+/* Which project policies the user has accepted: the SHA-256 of each, by its absolute path. */
+#pragma once
+
+#include "db/database.h"
+#include "policy/decision.h"
+
+/* Fails, saying what to do, unless the policy's file is exactly the one that was accepted. */
+int trust_require(State *state, const Policy *policy, Error *error);
+
+/* Accepts the policy's file, and says so in the audit log. */
+int trust_record(State *state, const Policy *policy, const Caller *caller, Error *error);
