@@ -1,0 +1,22 @@
+/*
+ * Git's configuration files, read without running git: a repository's settings can make git run
+ * programs, and starting it costs a quarter of a sandbox. The syntax is that of git-config(1).
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+/* `key` is "section.name" or "section.Subsection.name", with section and name in lower case. */
+typedef void GitConfigVisitor(const char *key, const char *value, void *context);
+
+/* Stops quietly at the first fault in the text. It follows no includes. */
+void git_config_parse(const char *text, GitConfigVisitor *visit, void *context);
+
+/* The same for a file. One that cannot be read counts as empty. */
+void git_config_parse_file(const char *path, GitConfigVisitor *visit, void *context);
+
+/* The last value of a key in one file, for the caller to free; or NULL. */
+char *git_config_lookup(const char *path, const char *key);
+
+/* Adds a value in the quoting that git reads back. */
+void git_config_add_quoted(Buffer *buffer, const char *value);
