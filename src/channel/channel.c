@@ -1,0 +1,169 @@
+#include "channel/channel.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/process.h"
+
+typedef union {
+    struct cmsghdr alignment;
+    char bytes[CMSG_SPACE(FRAME_MOST_FDS * sizeof(int))];
+} Control;
+
+void frame_done(Frame *frame)
+{
+    for (size_t i = 0; i < frame->fd_count; i++) {
+        close_fd(&frame->fds[i]);
+    }
+    buffer_done(&frame->payload);
+    *frame = (Frame){0};
+}
+
+static void attach_fds(struct msghdr *message, Control *control, const Frame *frame)
+{
+    size_t size = frame->fd_count * sizeof(int);
+    message->msg_control = control->bytes;
+    message->msg_controllen = CMSG_SPACE(size);
+
+    struct cmsghdr *header = &control->alignment;
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    header->cmsg_len = CMSG_LEN(size);
+    memcpy(CMSG_DATA(header), frame->fds, size);
+}
+
+int channel_send(int socket, const Frame *frame, Error *error)
+{
+    AUTO_BUFFER Buffer bytes = {0};
+    buffer_add_u32(&bytes, (uint32_t)frame->payload.size);
+    buffer_add_u32(&bytes, frame->type);
+    buffer_add_u32(&bytes, frame->stream);
+    buffer_add_u32(&bytes, frame->value);
+    buffer_add(&bytes, frame->payload.data, frame->payload.size);
+
+    for (size_t sent = 0; sent < bytes.size;) {
+        struct iovec rest = {.iov_base = bytes.data + sent, .iov_len = bytes.size - sent};
+        struct msghdr message = {.msg_iov = &rest, .msg_iovlen = 1};
+        Control control = {.bytes = {0}};
+        if (sent == 0 && frame->fd_count > 0) {
+            attach_fds(&message, &control, frame);
+        }
+
+        ssize_t size = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
+        if (size < 0) {
+            return fail_errno(error, "cannot send on the sandbox's channel");
+        }
+        sent += (size_t)size;
+    }
+    return 0;
+}
+
+void channel_done(Channel *channel)
+{
+    close_fd(&channel->socket);
+    frame_done(&channel->partial);
+}
+
+/* Takes or closes every descriptor that came. Returns false if there were too many. */
+static bool collect_fds(struct msghdr *message, Frame *frame)
+{
+    bool fits = !(message->msg_flags & MSG_CTRUNC);
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
+         header = CMSG_NXTHDR(message, header)) {
+        if (header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS) {
+            continue;
+        }
+
+        for (size_t i = 0; i < (header->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
+            int fd = -1;
+            memcpy(&fd, CMSG_DATA(header) + i * sizeof fd, sizeof fd);
+            if (frame->fd_count < FRAME_MOST_FDS) {
+                frame->fds[frame->fd_count++] = fd;
+            } else {
+                close_fd(&fd);
+                fits = false;
+            }
+        }
+    }
+    return fits;
+}
+
+/* Returns CHANNEL_FRAME if any bytes came, with their count in *size. */
+static ChannelEvent receive_some(Channel *channel, void *bytes, size_t *size, Error *error)
+{
+    Control control;
+    struct iovec room = {.iov_base = bytes, .iov_len = *size};
+    struct msghdr message = {
+        .msg_iov = &room,
+        .msg_iovlen = 1,
+        .msg_control = control.bytes,
+        .msg_controllen = sizeof control.bytes,
+    };
+
+    ssize_t received = recvmsg(channel->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (received == 0 || (received < 0 && errno == ECONNRESET)) {
+        return CHANNEL_CLOSED;
+    }
+    if (received < 0) {
+        error_set_errno(error, "cannot read the sandbox's channel");
+        return errno == EAGAIN || errno == EINTR ? CHANNEL_WAITING : CHANNEL_FAILED;
+    }
+    if (!collect_fds(&message, &channel->partial)) {
+        error_set(error, "a frame on the sandbox's channel carries too many descriptors");
+        return CHANNEL_FAILED;
+    }
+    *size = (size_t)received;
+    return CHANNEL_FRAME;
+}
+
+static ChannelEvent receive_header(Channel *channel, Error *error)
+{
+    while (channel->header_size < FRAME_HEADER_SIZE) {
+        size_t size = FRAME_HEADER_SIZE - channel->header_size;
+        ChannelEvent event =
+            receive_some(channel, channel->header + channel->header_size, &size, error);
+        if (event != CHANNEL_FRAME) {
+            return event;
+        }
+        channel->header_size += size;
+    }
+
+    Reader reader = reader_over(channel->header, FRAME_HEADER_SIZE);
+    channel->payload_size = reader_u32(&reader);
+    channel->partial.type = reader_u32(&reader);
+    channel->partial.stream = reader_u32(&reader);
+    channel->partial.value = reader_u32(&reader);
+    if (channel->payload_size > channel->largest_payload) {
+        error_set(error, "a frame on the sandbox's channel is larger than %zu bytes",
+                  channel->largest_payload);
+        return CHANNEL_FAILED;
+    }
+    return CHANNEL_FRAME;
+}
+
+ChannelEvent channel_receive(Channel *channel, Frame *frame, Error *error)
+{
+    ChannelEvent event = receive_header(channel, error);
+    Buffer *payload = &channel->partial.payload;
+    while (event == CHANNEL_FRAME && payload->size < channel->payload_size) {
+        size_t size = channel->payload_size - payload->size;
+        event = receive_some(channel, buffer_reserve(payload, size), &size, error);
+        buffer_commit(payload, event == CHANNEL_FRAME ? size : 0);
+    }
+
+    if (event == CHANNEL_FRAME) {
+        *frame = channel->partial;
+        channel->partial = (Frame){0};
+        channel->header_size = 0;
+    }
+    return event;
+}
+
+ChannelEvent channel_await(Channel *channel, Frame *frame, Error *error)
+{
+    ChannelEvent event = CHANNEL_WAITING;
+    while ((event = channel_receive(channel, frame, error)) == CHANNEL_WAITING) {
+        wait_readable(channel->socket, -1);
+    }
+    return event;
+}

@@ -1,0 +1,102 @@
+#include "channel/messages.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+static int require_end(const Reader *reader, Error *error)
+{
+    return reader->failed || reader->left > 0 ? fail(error, "a message is malformed") : 0;
+}
+
+void guest_setup_encode(const GuestSetup *setup, Buffer *payload)
+{
+    buffer_add_field(payload, setup->filter.data, setup->filter.size);
+    buffer_add_u32(payload, setup->intercepts);
+    buffer_add_list(payload, &setup->own_mounts);
+}
+
+int guest_setup_decode(GuestSetup *setup, const Buffer *payload, Error *error)
+{
+    Reader reader = reader_over(payload->data, payload->size);
+    uint32_t size = reader_u32(&reader);
+    const unsigned char *filter = reader_bytes(&reader, size);
+    buffer_add(&setup->filter, filter, filter ? size : 0);
+    setup->intercepts = reader_u32(&reader) != 0;
+    setup->own_mounts = reader_list(&reader);
+    return require_end(&reader, error);
+}
+
+void guest_setup_done(GuestSetup *setup)
+{
+    buffer_done(&setup->filter);
+    list_done(&setup->own_mounts);
+}
+
+void command_encode(const Command *command, Buffer *payload)
+{
+    buffer_add_list(payload, &command->arguments);
+    buffer_add_list(payload, &command->environment);
+    buffer_add(payload, command->directory, strlen(command->directory) + 1);
+}
+
+int command_decode(Command *command, const Buffer *payload, Error *error)
+{
+    Reader reader = reader_over(payload->data, payload->size);
+    command->arguments = reader_list(&reader);
+    command->environment = reader_list(&reader);
+    const char *directory = reader_text(&reader);
+    if (!directory || command->arguments.count == 0) {
+        return fail(error, "a command is incomplete");
+    }
+    command->directory = text_copy(directory);
+    return require_end(&reader, error);
+}
+
+void command_done(Command *command)
+{
+    list_done(&command->arguments);
+    list_done(&command->environment);
+    free(command->directory);
+    *command = (Command){0};
+}
+
+int message_send(int socket, MessageType type, uint32_t stream, uint32_t value, Error *error)
+{
+    Frame frame = {.type = type, .stream = stream, .value = value};
+    return channel_send(socket, &frame, error);
+}
+
+void message_report(int socket, MessageType type, const Error *report)
+{
+    AUTO_FRAME Frame frame = {.type = type, .value = (uint32_t)report->number};
+    buffer_add_text(&frame.payload, report->message);
+
+    Error ignored;
+    channel_send(socket, &frame, &ignored);
+}
+
+int message_to_error(const Frame *frame, Error *error)
+{
+    error_set(error, "%s", buffer_text(&frame->payload));
+    error->number = (int)frame->value;
+    return -1;
+}
+
+int message_expect(Channel *channel, MessageType type, size_t fd_count, Frame *frame, Error *error)
+{
+    ChannelEvent event = channel_await(channel, frame, error);
+    if (event == CHANNEL_CLOSED) {
+        return fail(error, "the sandbox ended while it was starting");
+    }
+    if (event != CHANNEL_FRAME) {
+        return -1;
+    }
+    if (frame->type == MESSAGE_FAILED) {
+        return message_to_error(frame, error);
+    }
+    if (frame->type != type || frame->fd_count != fd_count) {
+        return fail(error, "an unexpected message (%u) came from the sandbox", frame->type);
+    }
+    return 0;
+}

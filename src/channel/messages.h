@@ -1,0 +1,67 @@
+/* What supervisor and guest say to each other. */
+#pragma once
+
+#include "base/list.h"
+#include "channel/channel.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    GUEST_CHANNEL_FD = 3,
+    NO_TERMINAL = 3, /* where a standard stream's number would say which one is the terminal */
+};
+
+/* The status of a command that never started. */
+enum { EXIT_CORDON_FAILED = 125, EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
+
+typedef enum {
+    /* To the guest. */
+    MESSAGE_SETUP = 1,      /* value: PROTOCOL_VERSION; payload: GuestSetup */
+    MESSAGE_OPEN_TERMINAL,  /* answered by MESSAGE_TERMINAL */
+    MESSAGE_EXEC,           /* value: the terminal's stream; payload: Command; three descriptors */
+    MESSAGE_SIGNAL,         /* value: a signal for the command's process group */
+    MESSAGE_SIGNAL_ALL,     /* value: a signal for every process */
+    MESSAGE_LOWER_PRIORITY, /* value: a nice value for every process */
+
+    /* From the guest. */
+    MESSAGE_TERMINAL,    /* one descriptor: the master of a new terminal */
+    MESSAGE_STOPPED,     /* the command was suspended */
+    MESSAGE_EXITED,      /* value: the command's status, as a shell would report it */
+    MESSAGE_NOT_STARTED, /* value: the errno from exec. MESSAGE_EXITED follows */
+    MESSAGE_NOTICE,      /* payload: text for the user */
+    MESSAGE_FAILED,      /* value: an errno; payload: text. The guest then exits */
+
+    /* Between a tier's two halves, before the guest starts; or within the guest. */
+    MESSAGE_DESCRIPTORS,
+} MessageType;
+
+typedef struct {
+    Buffer filter;   /* a seccomp program for every command */
+    bool intercepts; /* whether it hands any calls to the guest */
+    List own_mounts; /* where any Unix socket may be connected to */
+} GuestSetup;
+
+void guest_setup_encode(const GuestSetup *setup, Buffer *payload);
+int guest_setup_decode(GuestSetup *setup, const Buffer *payload, Error *error);
+void guest_setup_done(GuestSetup *setup);
+
+typedef struct {
+    List arguments; /* at least one */
+    List environment;
+    char *directory;
+} Command;
+
+void command_encode(const Command *command, Buffer *payload);
+int command_decode(Command *command, const Buffer *payload, Error *error);
+void command_done(Command *command);
+
+/* Sends a message that has no payload. */
+int message_send(int socket, MessageType type, uint32_t stream, uint32_t value, Error *error);
+
+/* Sends an error as MESSAGE_NOTICE or MESSAGE_FAILED. If that fails, nobody is left to tell. */
+void message_report(int socket, MessageType type, const Error *report);
+
+/* Turns a MESSAGE_FAILED back into an error, and returns -1. */
+int message_to_error(const Frame *frame, Error *error);
+
+/* Waits for a frame of one type with so many descriptors. Any other is an error. */
+int message_expect(Channel *channel, MessageType type, size_t fd_count, Frame *frame, Error *error);

@@ -1,0 +1,31 @@
+/* A system call that a command's filter handed to the guest: see seccomp_unotify(2). */
+#pragma once
+
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct {
+    int listener;
+    struct seccomp_notif notification;
+} Call;
+
+/* Returns false if the caller gave up in the meantime. */
+bool call_receive(int listener, Call *call);
+bool call_is_waiting(const Call *call);
+
+/* Ends the call with an errno, or with success for 0. */
+void call_finish(const Call *call, int number);
+
+/* Lets the kernel carry the call out. Its arguments may have changed, so this decides nothing. */
+void call_continue(const Call *call);
+
+/* Copies from the caller's memory, as far as it is mapped. Returns the size copied, or -1. */
+ssize_t call_read(const Call *call, uint64_t address, void *bytes, size_t size);
+
+/* A name under /proc for a path as the caller sees it from `directory`. To be freed. */
+char *call_path(const Call *call, int directory, const char *path);
+
+/* A duplicate of one of the caller's descriptors, or -1. */
+int call_take_fd(const Call *call, int fd);

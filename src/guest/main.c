@@ -1,0 +1,251 @@
+/*
+ * The guest: PID 1 of every sandbox. It starts commands for the supervisor, reaps orphans, and
+ * serves the calls that a command's filter hands over. It has no more rights than the commands do,
+ * and none of the caller's memory or environment. When it exits, the kernel ends the rest.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/process.h"
+#include "guest/intercept.h"
+#include "guest/spawn.h"
+
+enum { MOST_COMMANDS = 64 };
+
+/* A slot is free once its command has ended and no process uses its filter any more. */
+typedef struct {
+    uint32_t stream;
+    Spawned spawned;
+} Slot;
+
+typedef struct {
+    Channel channel;
+    int child_signals;
+    GuestSetup setup;
+    Connector connector;
+    Slot slots[MOST_COMMANDS];
+    size_t slot_count;
+} Guest;
+
+static Slot *find_free_slot(Guest *guest)
+{
+    for (size_t i = 0; i < guest->slot_count; i++) {
+        if (guest->slots[i].spawned.pid == 0 && guest->slots[i].spawned.listener < 0) {
+            return &guest->slots[i];
+        }
+    }
+    return guest->slot_count < MOST_COMMANDS ? &guest->slots[guest->slot_count++] : NULL;
+}
+
+static int handle_setup(Guest *guest, const Frame *frame, Error *error)
+{
+    if (frame->value != PROTOCOL_VERSION) {
+        return fail(error, "cordon and cordon-guest come from different versions; install again");
+    }
+    if (guest_setup_decode(&guest->setup, &frame->payload, error) < 0) {
+        return -1;
+    }
+    return connector_init(&guest->connector, &guest->setup.own_mounts, error);
+}
+
+static int handle_open_terminal(Error *error)
+{
+    AUTO_FRAME Frame reply = {.type = MESSAGE_TERMINAL, .fd_count = 1};
+    reply.fds[0] = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (reply.fds[0] < 0 || unlockpt(reply.fds[0]) < 0) {
+        return fail_errno(error, "cannot open a terminal in the sandbox");
+    }
+    return channel_send(GUEST_CHANNEL_FD, &reply, error);
+}
+
+static int handle_exec(Guest *guest, const Frame *frame, Error *error)
+{
+    CLEANUP(command_done) Command command = {0};
+    if (command_decode(&command, &frame->payload, error) < 0) {
+        return -1;
+    }
+
+    Slot *slot = find_free_slot(guest);
+    if (!slot || frame->fd_count != FRAME_MOST_FDS || guest->setup.filter.size == 0) {
+        return fail(error, "the guest cannot take this command");
+    }
+
+    SpawnRequest request = {
+        .command = &command,
+        .setup = &guest->setup,
+        .streams = frame->fds,
+        .terminal = frame->value,
+    };
+    slot->stream = frame->stream;
+    if (spawn_command(&request, &slot->spawned, error) < 0) {
+        return -1;
+    }
+    intercept_prepare(slot->spawned.listener);
+
+    if (slot->spawned.exec_error == 0) {
+        return 0;
+    }
+    return message_send(GUEST_CHANNEL_FD, MESSAGE_NOT_STARTED, slot->stream,
+                        (uint32_t)slot->spawned.exec_error, error);
+}
+
+static void handle_signal(const Guest *guest, const Frame *frame)
+{
+    for (size_t i = 0; i < guest->slot_count; i++) {
+        const Slot *slot = &guest->slots[i];
+        if (slot->stream == frame->stream && slot->spawned.pid > 0) {
+            kill(-slot->spawned.pid, (int)frame->value);
+        }
+    }
+}
+
+static int handle_frame(Guest *guest, const Frame *frame, Error *error)
+{
+    switch (frame->type) {
+    case MESSAGE_SETUP:
+        return handle_setup(guest, frame, error);
+    case MESSAGE_OPEN_TERMINAL:
+        return handle_open_terminal(error);
+    case MESSAGE_EXEC:
+        return handle_exec(guest, frame, error);
+    case MESSAGE_SIGNAL:
+        handle_signal(guest, frame);
+        return 0;
+    case MESSAGE_SIGNAL_ALL:
+        kill(-1, (int)frame->value);
+        return 0;
+    case MESSAGE_LOWER_PRIORITY:
+        setpriority(PRIO_USER, 0, (int)frame->value);
+        return 0;
+    default:
+        return fail(error, "the guest does not know message %u", frame->type);
+    }
+}
+
+/* Returns 1 to go on, or 0 once the supervisor has gone. */
+static int serve_channel(Guest *guest, Error *error)
+{
+    for (;;) {
+        AUTO_FRAME Frame frame = {0};
+        ChannelEvent event = channel_receive(&guest->channel, &frame, error);
+        if (event == CHANNEL_WAITING || event == CHANNEL_CLOSED) {
+            return event == CHANNEL_WAITING;
+        }
+        if (event == CHANNEL_FAILED || handle_frame(guest, &frame, error) < 0) {
+            return -1;
+        }
+    }
+}
+
+static int report_child(Guest *guest, pid_t pid, int status, Error *error)
+{
+    for (size_t i = 0; i < guest->slot_count; i++) {
+        Slot *slot = &guest->slots[i];
+        if (slot->spawned.pid != pid) {
+            continue;
+        }
+        if (WIFSTOPPED(status)) {
+            return message_send(GUEST_CHANNEL_FD, MESSAGE_STOPPED, slot->stream, 0, error);
+        }
+        slot->spawned.pid = 0;
+        return message_send(GUEST_CHANNEL_FD, MESSAGE_EXITED, slot->stream,
+                            (uint32_t)process_status(status), error);
+    }
+    return 0;
+}
+
+static int reap_children(Guest *guest, Error *error)
+{
+    struct signalfd_siginfo signal;
+    if (read(guest->child_signals, &signal, sizeof signal) < 0) {
+        return fail_errno(error, "the guest cannot read its signals");
+    }
+
+    int status = 0;
+    pid_t pid = 0;
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+        if (report_child(guest, pid, status, error) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int serve_once(Guest *guest, Error *error)
+{
+    enum { CHANNEL, CHILDREN, FIRST_LISTENER };
+
+    struct pollfd watched[FIRST_LISTENER + MOST_COMMANDS];
+    watched[CHANNEL] = (struct pollfd){.fd = GUEST_CHANNEL_FD, .events = POLLIN};
+    watched[CHILDREN] = (struct pollfd){.fd = guest->child_signals, .events = POLLIN};
+    size_t count = guest->slot_count;
+    for (size_t i = 0; i < count; i++) {
+        int listener = guest->slots[i].spawned.listener;
+        watched[FIRST_LISTENER + i] = (struct pollfd){.fd = listener, .events = POLLIN};
+    }
+
+    if (poll(watched, FIRST_LISTENER + count, connector_retry(&guest->connector)) < 0) {
+        return errno == EINTR ? 1 : fail_errno(error, "the guest cannot wait");
+    }
+    if (watched[CHILDREN].revents && reap_children(guest, error) < 0) {
+        return -1;
+    }
+
+    for (size_t i = 0; i < count; i++) {
+        int *listener = &guest->slots[i].spawned.listener;
+        if (watched[FIRST_LISTENER + i].revents & POLLIN) {
+            intercept_serve(*listener, &guest->connector);
+        } else if (watched[FIRST_LISTENER + i].revents) {
+            close_fd(listener);
+        }
+    }
+    return watched[CHANNEL].revents ? serve_channel(guest, error) : 1;
+}
+
+static int serve(Guest *guest, Error *error)
+{
+    /* This keeps commands from tracing the guest or opening its descriptors through /proc. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || fcntl(GUEST_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0) {
+        return fail_errno(error, "the guest cannot protect itself");
+    }
+
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &children, NULL);
+    guest->child_signals = signalfd(-1, &children, SFD_CLOEXEC);
+    if (guest->child_signals < 0) {
+        return fail_errno(error, "the guest cannot watch its children");
+    }
+
+    int result = 1;
+    while (result > 0) {
+        result = serve_once(guest, error);
+    }
+    return result;
+}
+
+int main(void)
+{
+    /* Anywhere else, its signals to "every process" would reach the user's own. */
+    if (getpid() != 1) {
+        fputs("cordon-guest runs only as the first process of a sandbox\n", stderr);
+        return EXIT_FAILURE;
+    }
+
+    static Guest guest = {
+        .channel = {.socket = GUEST_CHANNEL_FD, .largest_payload = FRAME_LARGEST_TO_GUEST},
+    };
+    Error error;
+    if (serve(&guest, &error) < 0) {
+        message_report(GUEST_CHANNEL_FD, MESSAGE_FAILED, &error);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}

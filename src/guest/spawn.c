@@ -1,0 +1,132 @@
+#include "guest/spawn.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "guest/leader.h"
+
+/* Linux 5.19: once the guest has a call, only a fatal signal can take it back. */
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+
+static int load_filter(const Buffer *filter, unsigned long flags)
+{
+    struct sock_fprog program = {
+        .len = (unsigned short)(filter->size / sizeof(struct sock_filter)),
+        .filter = (void *)filter->data,
+    };
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+static int install_filter(const GuestSetup *setup, int report, Error *error)
+{
+    if (!setup->intercepts) {
+        int result = load_filter(&setup->filter, 0);
+        return result < 0 ? fail_errno(error, "cannot install the command's filter") : 0;
+    }
+
+    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    int listener = load_filter(&setup->filter, flags | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    if (listener < 0 && errno == EINVAL) {
+        listener = load_filter(&setup->filter, flags);
+    }
+    if (listener < 0) {
+        error_set_errno(error, "cannot install the command's filter");
+        if (errno == EBUSY) {
+            error_advise(error, "something around Cordon already intercepts system calls (another "
+                                "sandbox, LXD, or WSL's mirrored networking), and Linux allows one");
+        }
+        return -1;
+    }
+
+    AUTO_FRAME Frame frame = {.type = MESSAGE_DESCRIPTORS, .fds = {listener}, .fd_count = 1};
+    return channel_send(report, &frame, error);
+}
+
+static int prepare(const SpawnRequest *request, int report, Error *error)
+{
+    if (setsid() < 0) {
+        return fail_errno(error, "cannot start the command's session");
+    }
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (dup2(request->streams[stream], stream) < 0) {
+            return fail_errno(error, "cannot connect the command's streams");
+        }
+    }
+    if (request->terminal != NO_TERMINAL && leader_fork((int)request->terminal, error) < 0) {
+        return -1;
+    }
+    if (chdir(request->command->directory) < 0) {
+        return fail_errno(error, "cannot enter %s", request->command->directory);
+    }
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    return install_filter(request->setup, report, error);
+}
+
+static _Noreturn void become_command(const SpawnRequest *request, int report)
+{
+    Error error;
+    if (prepare(request, report, &error) < 0) {
+        message_report(report, MESSAGE_FAILED, &error);
+        _exit(EXIT_CORDON_FAILED);
+    }
+
+    /* execvp searches the PATH of `environ`. */
+    environ = request->command->environment.items;
+    execvp(request->command->arguments.items[0], request->command->arguments.items);
+
+    int number = errno;
+    message_send(report, MESSAGE_NOT_STARTED, 0, (uint32_t)number, &error);
+    _exit(number == ENOENT || number == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+}
+
+/* The child's end closes when it executes the program or exits. */
+static int read_reports(Channel *reports, Spawned *spawned, Error *error)
+{
+    for (;;) {
+        AUTO_FRAME Frame frame = {0};
+        ChannelEvent event = channel_await(reports, &frame, error);
+        if (event != CHANNEL_FRAME) {
+            return event == CHANNEL_CLOSED ? 0 : -1;
+        }
+
+        if (frame.type == MESSAGE_DESCRIPTORS && frame.fd_count == 1) {
+            spawned->listener = take_fd(&frame.fds[0]);
+        } else if (frame.type == MESSAGE_NOT_STARTED) {
+            spawned->exec_error = (int)frame.value;
+        } else {
+            return message_to_error(&frame, error);
+        }
+    }
+}
+
+int spawn_command(const SpawnRequest *request, Spawned *spawned, Error *error)
+{
+    *spawned = (Spawned){.listener = -1};
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        return fail_errno(error, "cannot start the command");
+    }
+    CLEANUP(channel_done)
+    Channel reports = {.socket = ends[0], .largest_payload = FRAME_LARGEST_FROM_GUEST};
+
+    pid_t pid = fork();
+    if (pid == 0) {
+        become_command(request, ends[1]);
+    }
+    close_fd(&ends[1]);
+    if (pid < 0) {
+        return fail_errno(error, "cannot start the command");
+    }
+
+    spawned->pid = pid;
+    return read_reports(&reports, spawned, error);
+}
