@@ -1,0 +1,76 @@
+#include "isolation/layout.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* Programs that see uid 0 expect to be able to chown, and browsers refuse to run. */
+enum { ID_IN_PLACE_OF_ROOT = 1000 };
+
+static void mount_done(Mount *mount)
+{
+    for (size_t i = 0; i < mount->stand_in_count; i++) {
+        free(mount->stand_ins[i].path);
+    }
+    free(mount->stand_ins);
+    list_done(&mount->removed);
+    free(mount->path);
+    free(mount->source);
+    free(mount->text);
+}
+
+void layout_done(Layout *layout)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        mount_done(&layout->mounts[i]);
+    }
+    free(layout->mounts);
+    *layout = (Layout){0};
+}
+
+Mount *layout_add(Layout *layout, MountKind kind, const char *path)
+{
+    Mount mount = {.kind = kind, .path = text_copy(path)};
+
+    size_t position = layout->count;
+    while (position > 0 && path_compare(layout->mounts[position - 1].path, path) >= 0) {
+        position--;
+    }
+
+    if (position < layout->count && text_equals(layout->mounts[position].path, path)) {
+        mount_done(&layout->mounts[position]);
+    } else {
+        size_t later = layout->count - position;
+        APPEND(layout->mounts, layout->count, mount);
+        memmove(layout->mounts + position + 1, layout->mounts + position, later * sizeof mount);
+    }
+    layout->mounts[position] = mount;
+    return &layout->mounts[position];
+}
+
+Mount *layout_find(const Layout *layout, const char *path)
+{
+    for (size_t i = layout->count; i > 0; i--) {
+        if (path_below(path, layout->mounts[i - 1].path)) {
+            return &layout->mounts[i - 1];
+        }
+    }
+    return NULL;
+}
+
+bool mount_is_from_host(const Mount *mount)
+{
+    return mount && mount->kind <= MOUNT_COPY;
+}
+
+uid_t sandbox_user(void)
+{
+    return geteuid() == 0 ? ID_IN_PLACE_OF_ROOT : geteuid();
+}
+
+gid_t sandbox_group(void)
+{
+    return geteuid() == 0 || getegid() == 0 ? ID_IN_PLACE_OF_ROOT : getegid();
+}

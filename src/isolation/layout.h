@@ -1,0 +1,78 @@
+/*
+ * What a sandbox's file system holds, as plain data that any tier can build. Whatever comes from
+ * the host appears at its own real path, so one path names the same thing inside and outside.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/list.h"
+
+#define GUEST_PATH "/run/cordon/guest"
+#define SANDBOX_HOSTNAME "cordon"
+
+typedef enum {
+    /* From the host. */
+    MOUNT_SYSTEM, /* read-only, with only the rights that any user has */
+    MOUNT_DEVICE,
+    MOUNT_READ,
+    MOUNT_WRITE,
+    MOUNT_STAGED, /* writes go to the stage */
+    MOUNT_SOCKET,
+    MOUNT_COPY,
+
+    /* Made for the sandbox. */
+    MOUNT_PRIVATE, /* an empty, writable directory */
+    MOUNT_FILE,    /* holds `text` */
+    MOUNT_LINK,    /* points to `text` */
+    MOUNT_MASK,    /* an empty, read-only file or directory over something hidden */
+    MOUNT_PROCESSES,
+    MOUNT_TERMINALS,
+} MountKind;
+
+/* A blank file in place of a hidden one that git tracks, with the mode and size that git expects. */
+typedef struct {
+    char *path; /* below the mount; "" for a mask that is itself the file */
+    mode_t mode;
+    uint32_t size;
+} StandIn;
+
+typedef struct {
+    MountKind kind;
+    char *path;
+    char *source; /* the host's path, in the rare case that it differs; else NULL */
+    char *text;
+    mode_t mode; /* type and permissions */
+    uid_t owner; /* on the host */
+    gid_t group;
+
+    size_t root;  /* of a staged mount: its number in the stage */
+    List removed; /* of a staged mount: paths below it that do not exist inside */
+    StandIn *stand_ins;
+    size_t stand_in_count;
+} Mount;
+
+/* Kept in path order, so that a mount comes after those it lies in. */
+typedef struct {
+    Mount *mounts;
+    size_t count;
+} Layout;
+
+void layout_done(Layout *layout);
+
+/*
+ * Adds a mount, replacing any at the same path. The pointers that these functions return last
+ * until the next addition.
+ */
+Mount *layout_add(Layout *layout, MountKind kind, const char *path);
+
+/* The deepest mount at or above a path, or NULL. */
+Mount *layout_find(const Layout *layout, const char *path);
+
+bool mount_is_from_host(const Mount *mount);
+
+/* The user and group that a sandbox runs as, in its own eyes. Neither is ever 0. */
+uid_t sandbox_user(void);
+gid_t sandbox_group(void);

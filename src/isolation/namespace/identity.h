@@ -1,0 +1,30 @@
+/*
+ * Who a sandbox is on the host. An ordinary user's is that user. Root's is a uid that owns
+ * nothing, since uid 0 may read /etc/shadow and write /proc/sys without any capability; what it
+ * is granted reaches it through ID-mapped mounts, on which it stands for each grant's owner.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+typedef struct {
+    bool is_borrowed; /* the caller is root, and the sandbox is somebody else */
+    uid_t outer_user;
+    gid_t outer_group;
+    uid_t inner_user;
+    gid_t inner_group;
+} Identity;
+
+int identity_choose(Identity *identity, Error *error);
+
+/* From outside: fills in the maps of a process's new user namespace. */
+int identity_map(const Identity *identity, pid_t pid, Error *error);
+
+/* From inside, once the maps are there. The namespace's capabilities stay. */
+int identity_assume(const Identity *identity, Error *error);
+
+/* Returns a user namespace for a mount on which the sandbox stands for this owner and group. */
+int identity_open_mapping(const Identity *identity, uid_t owner, gid_t group, Error *error);

@@ -1,0 +1,128 @@
+#include "isolation/namespace/landlock.h"
+
+#include <linux/landlock.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+
+/* From the kernel's landlock.h, which is newer than some build machines'. */
+enum {
+    ACCESS_REFER = 1 << 13,
+    ACCESS_TRUNCATE = 1 << 14,
+    ACCESS_IOCTL_DEVICE = 1 << 15,
+    ACCESS_RESOLVE_UNIX = 1 << 16,
+    SCOPE_ABSTRACT_SOCKETS = 1 << 0,
+    SCOPE_SIGNALS = 1 << 1,
+
+    ABI_REFER = 2,
+    ABI_TRUNCATE = 3,
+    ABI_IOCTL_DEVICE = 5,
+    ABI_SCOPES = 6,
+    ABI_RESOLVE_UNIX = 9,
+};
+
+#define ACCESS_READ                                                                                \
+    (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define ACCESS_WRITE_FILE (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
+#define ACCESS_WRITE_TREE                                                                          \
+    (ACCESS_WRITE_FILE | ACCESS_REFER | LANDLOCK_ACCESS_FS_REMOVE_DIR |                            \
+     LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |  \
+     LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SYM)
+
+typedef struct {
+    uint64_t files;
+    uint64_t network;
+    uint64_t scopes;
+} Ruleset;
+
+int landlock_abi(void)
+{
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    return abi < 0 ? 0 : (int)abi;
+}
+
+bool landlock_guards_files(bool nested)
+{
+    return !nested && landlock_abi() >= ABI_REFER;
+}
+
+bool landlock_guards_sockets(bool nested)
+{
+    return !nested && landlock_abi() >= ABI_RESOLVE_UNIX;
+}
+
+static Ruleset choose_ruleset(bool nested)
+{
+    int abi = landlock_abi();
+    Ruleset ruleset = {.scopes = abi >= ABI_SCOPES ? SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS : 0};
+    if (landlock_guards_files(nested)) {
+        ruleset.files = ACCESS_REFER | (ACCESS_REFER - 1);
+        ruleset.files |= abi >= ABI_TRUNCATE ? ACCESS_TRUNCATE : 0;
+        ruleset.files |= abi >= ABI_IOCTL_DEVICE ? ACCESS_IOCTL_DEVICE : 0;
+        ruleset.files |= abi >= ABI_RESOLVE_UNIX ? ACCESS_RESOLVE_UNIX : 0;
+    }
+    return ruleset;
+}
+
+/* Sockets that were bound inside need no rule: Landlock guards only those from outside. */
+static uint64_t access_beyond_reading(const Mount *mount)
+{
+    switch (mount->kind) {
+    case MOUNT_WRITE:
+    case MOUNT_STAGED:
+    case MOUNT_COPY:
+    case MOUNT_PRIVATE:
+        return S_ISDIR(mount->mode) ? ACCESS_WRITE_TREE : ACCESS_WRITE_FILE;
+    case MOUNT_DEVICE:
+    case MOUNT_TERMINALS:
+        return ACCESS_WRITE_FILE | ACCESS_IOCTL_DEVICE;
+    case MOUNT_PROCESSES:
+        return ACCESS_WRITE_FILE;
+    case MOUNT_SOCKET:
+        return ACCESS_RESOLVE_UNIX;
+    default:
+        return 0;
+    }
+}
+
+static int allow(int ruleset, const char *path, uint64_t access, Error *error)
+{
+    if (access == 0) {
+        return 0;
+    }
+
+    AUTO_CLOSE int fd = open_exactly(AT_FDCWD, path, O_PATH);
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
+    if (fd < 0 ||
+        syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0) {
+        return fail_errno(error, "cannot add a Landlock rule for %s", path);
+    }
+    return 0;
+}
+
+int landlock_enforce(const Layout *layout, bool nested, Error *error)
+{
+    Ruleset handled = choose_ruleset(nested);
+    if (handled.files == 0 && handled.scopes == 0) {
+        return 0;
+    }
+
+    AUTO_CLOSE int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0) {
+        return fail_errno(error, "cannot make a Landlock ruleset");
+    }
+    if (allow(ruleset, "/", ACCESS_READ & handled.files, error) < 0) {
+        return -1;
+    }
+    for (size_t i = 0; i < layout->count; i++) {
+        const Mount *mount = &layout->mounts[i];
+        if (allow(ruleset, mount->path, access_beyond_reading(mount) & handled.files, error) < 0) {
+            return -1;
+        }
+    }
+
+    if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0) {
+        return fail_errno(error, "cannot enforce the Landlock rules");
+    }
+    return 0;
+}

@@ -1,0 +1,72 @@
+#include "isolation/namespace/mounting.h"
+
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum { BLANK_LINES = 16384 };
+
+static int set_option(int context, const char *option)
+{
+    const char *equals = strchr(option, '=');
+    if (!equals) {
+        return fsconfig(context, FSCONFIG_SET_FLAG, option, NULL, 0);
+    }
+    AUTO_FREE char *name = text_copy_part(option, (size_t)(equals - option));
+    return fsconfig(context, FSCONFIG_SET_STRING, name, equals + 1, 0);
+}
+
+int mount_new(const char *type, const char *const *options, unsigned attributes)
+{
+    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0) {
+        return -1;
+    }
+    for (; *options; options++) {
+        if (set_option(context, *options) < 0) {
+            return -1;
+        }
+    }
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0) {
+        return -1;
+    }
+    return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+int mount_clone(int directory, const char *path)
+{
+    return open_tree(directory, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+}
+
+int mount_attach(int tree, int directory, const char *path)
+{
+    return move_mount(tree, "", directory, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+int mount_make_read_only(int tree)
+{
+    struct mount_attr settings = {.attr_set = MOUNT_ATTR_RDONLY};
+    return mount_setattr(tree, "", AT_EMPTY_PATH, &settings, sizeof settings);
+}
+
+/* Blank lines, since parsers of .env files take those for nothing and choke on NULs. */
+int stand_in_write(const StandIn *stand_in, int directory, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    if (make_directories(directory, parent, 0755) < 0) {
+        return -1;
+    }
+
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    AUTO_CLOSE int fd = openat(directory, path, flags, stand_in->mode & PERMISSION_BITS);
+    char lines[BLANK_LINES];
+    memset(lines, '\n', sizeof lines);
+    if (fd < 0 || write_all(fd, lines, MIN(sizeof lines, stand_in->size)) < 0) {
+        return -1;
+    }
+    return ftruncate(fd, stand_in->size);
+}

@@ -1,0 +1,158 @@
+/* The namespace tier, as the supervisor sees it. setup.c is the other half. */
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/account.h"
+#include "base/mounts.h"
+#include "base/path.h"
+#include "channel/messages.h"
+#include "isolation/namespace/diagnose.h"
+#include "isolation/namespace/landlock.h"
+#include "isolation/namespace/setup.h"
+#include "isolation/namespace/sources.h"
+#include "isolation/seccomp/filters.h"
+
+/* clone3 only where it is needed: container filters often refuse it whatever its flags. */
+static pid_t clone_first_process(int cgroup, int *pidfd)
+{
+    unsigned long flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PIDFD;
+    if (cgroup < 0) {
+        return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
+    }
+
+    struct clone_args arguments = {
+        .flags = flags | CLONE_INTO_CGROUP,
+        .pidfd = (uintptr_t)pidfd,
+        .exit_signal = SIGCHLD,
+        .cgroup = (unsigned)cgroup,
+    };
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+static int create(const Launch *launch, Instance *instance, Error *error)
+{
+    Identity identity;
+    int ends[2];
+    if (identity_choose(&identity, error) < 0) {
+        return diagnose(error);
+    }
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        return fail_errno(error, "cannot make the sandbox's channel");
+    }
+    instance->channel = (Channel){.socket = ends[0], .largest_payload = FRAME_LARGEST_FROM_GUEST};
+
+    pid_t pid = clone_first_process(launch->restraints->cgroup.birthplace, &instance->pidfd);
+    if (pid == 0) {
+        close(ends[0]);
+        setup_run(launch, &identity, ends[1]);
+    }
+    close_fd(&ends[1]);
+    if (pid < 0) {
+        error_set_errno(error, "cannot make a user namespace");
+        return diagnose(error);
+    }
+
+    instance->pid = pid;
+    return 0;
+}
+
+/* If the first process has failed by itself, its reason is the better one. */
+static int fail_with_first_cause(Instance *instance, Error *error)
+{
+    Error ignored;
+    AUTO_FRAME Frame frame = {0};
+    if (channel_receive(&instance->channel, &frame, &ignored) == CHANNEL_FRAME &&
+        frame.type == MESSAGE_FAILED) {
+        message_to_error(&frame, error);
+    }
+    return diagnose(error);
+}
+
+static int build(const Launch *launch, Instance *instance, Error *error)
+{
+    Identity identity;
+    if (identity_choose(&identity, error) < 0 || identity_map(&identity, instance->pid, error) < 0 ||
+        sources_send(launch, &identity, instance->channel.socket, error) < 0) {
+        return fail_with_first_cause(instance, error);
+    }
+    return 0;
+}
+
+/* The kernel would refuse an ordinary user, and show root what the inner mount covers. */
+static int refuse_mounts_below_stages(const Layout *layout, const MountTable *table, Error *error)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        const Mount *mount = &layout->mounts[i];
+        for (size_t j = 0; mount->kind == MOUNT_STAGED && j < table->count; j++) {
+            const char *below = path_below(table->entries[j].point, mount->path);
+            if (below && *below) {
+                return fail(error,
+                            "cannot stage %s: another file system is mounted at %s, which an "
+                            "overlay cannot show; use --workspace direct or readonly",
+                            mount->path, below);
+            }
+        }
+    }
+    return 0;
+}
+
+static unsigned choose_command_options(const Launch *launch)
+{
+    unsigned options = landlock_guards_sockets(launch->nested) ? 0 : INTERCEPT_CONNECT;
+    for (size_t i = 0; i < launch->layout->count; i++) {
+        MountKind kind = launch->layout->mounts[i].kind;
+        options |= kind == MOUNT_STAGED ? INTERCEPT_RENAME : 0;
+
+        /*
+         * What root's sandbox writes on the host may belong to root. A setuid bit there, or file
+         * capabilities set from a nested namespace, would hand root to any local user.
+         */
+        if (kind == MOUNT_WRITE && account_is_root()) {
+            options |= REFUSE_SET_ID | (launch->nested ? REFUSE_ATTRIBUTES : 0);
+        }
+    }
+    return options;
+}
+
+static int send_setup(const Launch *launch, const Instance *instance, Error *error)
+{
+    unsigned options = choose_command_options(launch);
+    const Filter *filter = &COMMAND_FILTERS[options];
+
+    CLEANUP(guest_setup_done) GuestSetup setup = {0};
+    setup.intercepts = options & (INTERCEPT_RENAME | INTERCEPT_CONNECT);
+    buffer_add(&setup.filter, filter->instructions, filter->count * sizeof *filter->instructions);
+
+    /* Through an overlay, a host socket refuses every connection. */
+    for (size_t i = 0; (options & INTERCEPT_CONNECT) && i < launch->layout->count; i++) {
+        const Mount *mount = &launch->layout->mounts[i];
+        if (mount->kind == MOUNT_PRIVATE || mount->kind == MOUNT_STAGED ||
+            mount->kind == MOUNT_SOCKET) {
+            list_add(&setup.own_mounts, mount->path);
+        }
+    }
+
+    AUTO_FRAME Frame frame = {.type = MESSAGE_SETUP, .value = PROTOCOL_VERSION};
+    guest_setup_encode(&setup, &frame.payload);
+    return channel_send(instance->channel.socket, &frame, error);
+}
+
+static int await(const Launch *launch, Instance *instance, Error *error)
+{
+    if (refuse_mounts_below_stages(launch->layout, launch->host_mounts, error) < 0) {
+        return -1;
+    }
+
+    AUTO_FRAME Frame views = {0};
+    if (message_expect(&instance->channel, MESSAGE_DESCRIPTORS, 2, &views, error) < 0) {
+        return diagnose(error);
+    }
+    instance->processes = take_fd(&views.fds[0]);
+    instance->scratch = take_fd(&views.fds[1]);
+
+    return send_setup(launch, instance, error) < 0 ? fail_with_first_cause(instance, error) : 0;
+}
+
+const Tier NAMESPACE_TIER = {.name = "namespace", .create = create, .build = build, .await = await};

@@ -1,0 +1,233 @@
+#include "isolation/namespace/root.h"
+
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "isolation/namespace/mounting.h"
+#include "isolation/namespace/overlay.h"
+
+/* Any directory would do to hold the scratch while the root is built. This one must exist. */
+#define BUILDING_SITE "/dev"
+
+/* The current directory is the scratch. */
+typedef struct {
+    const Layout *layout;
+    int root;
+} Site;
+
+static const char *in_root(const Mount *mount)
+{
+    return mount->path + 1;
+}
+
+static const Mount *find_outer(const Site *site, const Mount *mount)
+{
+    AUTO_FREE char *parent = path_parent(mount->path);
+    return layout_find(site->layout, parent);
+}
+
+/* Whether the mount's place lies in the scratch, where things may be created. */
+static bool is_on_own_ground(const Site *site, const Mount *mount)
+{
+    const Mount *outer = find_outer(site, mount);
+    return !outer || outer->kind == MOUNT_PRIVATE;
+}
+
+static int make_parents(const Site *site, const Mount *mount)
+{
+    AUTO_FREE char *parent = path_parent(in_root(mount));
+    return make_directories(site->root, parent, 0755);
+}
+
+static int open_mount_point(const Site *site, const Mount *mount)
+{
+    if (is_on_own_ground(site, mount)) {
+        const char *path = in_root(mount);
+        if (S_ISDIR(mount->mode)) {
+            if (make_directories(site->root, path, 0755) < 0) {
+                return -1;
+            }
+        } else if (make_parents(site, mount) < 0 || mknodat(site->root, path, S_IFREG, 0) < 0) {
+            return -1;
+        }
+    }
+    return open_exactly(site->root, in_root(mount), O_PATH);
+}
+
+/* Takes over `opened`, which may be the -1 of a failed call. */
+static int attach(const Site *site, const Mount *mount, int opened, Error *error)
+{
+    AUTO_CLOSE int tree = opened;
+    AUTO_CLOSE int point = tree < 0 ? -1 : open_mount_point(site, mount);
+    if (point < 0 || mount_attach(tree, point, "") < 0) {
+        return fail_errno(error, "cannot mount %s in the sandbox", mount->path);
+    }
+    return 0;
+}
+
+static char *scratch_name(const Site *site, const Mount *mount)
+{
+    return text_format("mount-%td", mount - site->layout->mounts);
+}
+
+static int clone_read_only(const char *name)
+{
+    AUTO_CLOSE int tree = mount_clone(AT_FDCWD, name);
+    return tree < 0 || mount_make_read_only(tree) < 0 ? -1 : take_fd(&tree);
+}
+
+static int build_private(const Site *site, const Mount *mount)
+{
+    AUTO_FREE char *name = scratch_name(site, mount);
+    return mkdir(name, mount->mode & ~(mode_t)S_IFMT) < 0 ? -1 : mount_clone(AT_FDCWD, name);
+}
+
+static int build_mask(const Site *site, const Mount *mount)
+{
+    AUTO_FREE char *name = scratch_name(site, mount);
+    if (S_ISDIR(mount->mode) && mkdir(name, 0755) < 0) {
+        return -1;
+    }
+    for (size_t i = 0; i < mount->stand_in_count; i++) {
+        AUTO_FREE char *path = path_join(name, mount->stand_ins[i].path);
+        if (stand_in_write(&mount->stand_ins[i], AT_FDCWD, path) < 0) {
+            return -1;
+        }
+    }
+    if (!S_ISDIR(mount->mode) && mknod(name, S_IFREG | 0644, 0) < 0 && errno != EEXIST) {
+        return -1;
+    }
+    return clone_read_only(name);
+}
+
+static int place_file(const Site *site, const Mount *mount, Error *error)
+{
+    if (!is_on_own_ground(site, mount)) {
+        AUTO_FREE char *name = scratch_name(site, mount);
+        int result = create_file(AT_FDCWD, name, 0644, mount->text);
+        return attach(site, mount, result < 0 ? -1 : clone_read_only(name), error);
+    }
+    if (make_parents(site, mount) < 0 ||
+        create_file(site->root, in_root(mount), 0644, mount->text) < 0) {
+        return fail_errno(error, "cannot write %s in the sandbox", mount->path);
+    }
+    return 0;
+}
+
+static int place_link(const Site *site, const Mount *mount, Error *error)
+{
+    if (is_on_own_ground(site, mount) &&
+        (make_parents(site, mount) < 0 || symlinkat(mount->text, site->root, in_root(mount)) < 0)) {
+        return fail_errno(error, "cannot link %s in the sandbox", mount->path);
+    }
+    return 0;
+}
+
+/* In a private directory the copy is no mount, so that programs can replace it by renaming. */
+static int place_copy(const Site *site, const Mount *mount, const Source *source, Error *error)
+{
+    const Mount *outer = find_outer(site, mount);
+    if (outer && outer->kind == MOUNT_PRIVATE) {
+        if (make_parents(site, mount) < 0) {
+            return fail_errno(error, "cannot make room for %s", mount->path);
+        }
+        if (tree_copy(source->tree, site->root, in_root(mount), error) < 0) {
+            return fail_within(error, "%s", mount->path);
+        }
+        return 0;
+    }
+
+    AUTO_FREE char *name = scratch_name(site, mount);
+    if (tree_copy(source->tree, AT_FDCWD, name, error) < 0) {
+        return fail_within(error, "%s", mount->path);
+    }
+    return attach(site, mount, mount_clone(AT_FDCWD, name), error);
+}
+
+static int place_overlay(const Site *site, const Mount *mount, const Source *source, Error *error)
+{
+    int overlay = overlay_build(mount, source, error);
+    return overlay < 0 ? -1 : attach(site, mount, overlay, error);
+}
+
+static int place(const Site *site, const Mount *mount, const Source *source, Error *error)
+{
+    static const char *const no_options[] = {NULL};
+    static const char *const terminal_options[] = {"ptmxmode=0666", "mode=0600", "max=256", NULL};
+    unsigned inert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
+
+    switch (mount->kind) {
+    case MOUNT_STAGED:
+        return place_overlay(site, mount, source, error);
+    case MOUNT_COPY:
+        return place_copy(site, mount, source, error);
+    case MOUNT_FILE:
+        return place_file(site, mount, error);
+    case MOUNT_LINK:
+        return place_link(site, mount, error);
+    case MOUNT_PRIVATE:
+        return attach(site, mount, build_private(site, mount), error);
+    case MOUNT_MASK:
+        return attach(site, mount, build_mask(site, mount), error);
+    case MOUNT_PROCESSES:
+        return attach(site, mount, mount_new("proc", no_options, inert | MOUNT_ATTR_NODEV), error);
+    case MOUNT_TERMINALS:
+        return attach(site, mount, mount_new("devpts", terminal_options, inert), error);
+    default:
+        return attach(site, mount, source->tree, error);
+    }
+}
+
+static int make_scratch(const Launch *launch)
+{
+    AUTO_FREE char *size =
+        text_format("size=%llu", (unsigned long long)launch->restraints->scratch_size);
+    const char *const options[] = {size, "mode=0700", NULL};
+
+    AUTO_CLOSE int scratch = mount_new("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+    if (scratch < 0 || mount_attach(scratch, AT_FDCWD, BUILDING_SITE) < 0 || fchdir(scratch) < 0) {
+        return -1;
+    }
+    return take_fd(&scratch);
+}
+
+static int make_root(void)
+{
+    AUTO_CLOSE int root = mkdir("root", 0755) < 0 ? -1 : mount_clone(AT_FDCWD, "root");
+    return root < 0 || mount_attach(root, AT_FDCWD, "root") < 0 ? -1 : take_fd(&root);
+}
+
+/* pivot_root(".", ".") stacks the old root on the new one, from where it is detached. */
+static int pivot(int root)
+{
+    if (mount_make_read_only(root) < 0 || fchdir(root) < 0 ||
+        syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0) {
+        return -1;
+    }
+    return chdir("/");
+}
+
+int root_enter(const Launch *launch, const Source *sources, Error *error)
+{
+    AUTO_CLOSE int scratch = make_scratch(launch);
+    AUTO_CLOSE int root = scratch < 0 ? -1 : make_root();
+    if (root < 0) {
+        return fail_errno(error, "cannot mount the sandbox's root");
+    }
+
+    Site site = {.layout = launch->layout, .root = root};
+    for (size_t i = 0; i < launch->layout->count; i++) {
+        if (place(&site, &launch->layout->mounts[i], &sources[i], error) < 0) {
+            return -1;
+        }
+    }
+
+    if (pivot(root) < 0) {
+        return fail_errno(error, "cannot enter the sandbox's root");
+    }
+    return take_fd(&scratch);
+}

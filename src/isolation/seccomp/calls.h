@@ -1,0 +1,11 @@
+/* System calls by name, separated by spaces. A name that this architecture lacks is passed over. */
+#pragma once
+
+/* Allowed with any arguments. Whatever is in none of these lists fails with ENOSYS. */
+extern const char ALLOWED_CALLS[];
+
+/* Allowed only with nested namespaces, where they reach no further than those; else EPERM. */
+extern const char NESTED_CALLS[];
+
+/* Always EPERM, which is what programs expect from these without privilege. */
+extern const char PRIVILEGED_CALLS[];

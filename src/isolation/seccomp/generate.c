@@ -1,0 +1,234 @@
+/* Runs at build time, and prints the C source of the filters that filters.h declares. */
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/list.h"
+#include "base/text.h"
+#include "isolation/seccomp/calls.h"
+#include "isolation/seccomp/filters.h"
+
+enum { SOCKET_TYPE_MASK = 0xf, OPTIMIZE_AS_TREE = 2 };
+
+/* The kernel ignores the upper half of an int argument, so a refusal must ignore it too. */
+#define INT_IS(position, value) SCMP_CMP(position, SCMP_CMP_MASKED_EQ, UINT32_MAX, value)
+#define HAS_BITS(position, bits) SCMP_CMP(position, SCMP_CMP_MASKED_EQ, bits, bits)
+#define LACKS_BITS(position, bits) SCMP_CMP(position, SCMP_CMP_MASKED_EQ, bits, 0)
+#define TYPE_IS(type) SCMP_CMP(1, SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, type)
+
+#define ADD_RULE(filter, action, name, ...)                                                        \
+    add_rule(filter, action, name, (struct scmp_arg_cmp[]){__VA_ARGS__},                           \
+             LENGTH(((struct scmp_arg_cmp[]){__VA_ARGS__})))
+
+static void require(bool condition, const char *what)
+{
+    if (!condition) {
+        fprintf(stderr, "cannot build the seccomp filters: %s\n", what);
+        exit(EXIT_FAILURE);
+    }
+}
+
+/* Calls that are newer than some libseccomp in use. They have one number on every architecture. */
+static int number_of(const char *name)
+{
+    static const struct {
+        const char *name;
+        int number;
+    } recent[] = {{"futex_waitv", 449}, {"fchmodat2", 452}, {"map_shadow_stack", 453}, {"mseal", 462}};
+
+    for (size_t i = 0; i < LENGTH(recent); i++) {
+        if (text_equals(name, recent[i].name)) {
+            return recent[i].number;
+        }
+    }
+
+    int number = seccomp_syscall_resolve_name_arch(SCMP_ARCH_NATIVE, name);
+    require(number != __NR_SCMP_ERROR, name);
+    return number;
+}
+
+static void add_rule(scmp_filter_ctx filter, uint32_t action, const char *name,
+                     const struct scmp_arg_cmp *conditions, unsigned count)
+{
+    int number = number_of(name);
+    if (number >= 0) {
+        require(seccomp_rule_add_exact_array(filter, action, number, count, conditions) == 0, name);
+    }
+}
+
+static void add_calls(scmp_filter_ctx filter, uint32_t action, const char *names)
+{
+    AUTO_LIST List list = list_split(names, ' ');
+    for (size_t i = 0; i < list.count; i++) {
+        add_rule(filter, action, list.items[i], NULL, 0);
+    }
+}
+
+/* Other families and protocols are kernel code that nothing inside needs; vsock reaches a host. */
+static void allow_sockets(scmp_filter_ctx filter)
+{
+    static const struct {
+        unsigned type;
+        unsigned protocol;
+    } internet[] = {
+        {SOCK_STREAM, 0},          {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0},
+        {SOCK_DGRAM, IPPROTO_UDP}, {SOCK_DGRAM, IPPROTO_ICMP}, {SOCK_DGRAM, IPPROTO_ICMPV6},
+    };
+
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "socketpair", INT_IS(0, AF_UNIX));
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, AF_UNIX));
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE));
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_SOCK_DIAG));
+
+    for (unsigned family = 0; family < AF_MAX; family++) {
+        if (family == AF_INET || family == AF_INET6) {
+            for (size_t i = 0; i < LENGTH(internet); i++) {
+                ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, family),
+                         TYPE_IS(internet[i].type), INT_IS(2, internet[i].protocol));
+            }
+        } else if (family != AF_UNIX && family != AF_NETLINK) {
+            ADD_RULE(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", INT_IS(0, family));
+        }
+    }
+}
+
+static scmp_filter_ctx build_allowlist(unsigned options)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    require(filter != NULL, "seccomp_init");
+
+    add_calls(filter, SCMP_ACT_ALLOW, ALLOWED_CALLS);
+    add_calls(filter, SCMP_ACT_ERRNO(EPERM), PRIVILEGED_CALLS);
+    allow_sockets(filter);
+
+    /* Debuggers and sanitizers ask for the personality, and turn address randomisation off. */
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, PER_LINUX));
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, ADDR_NO_RANDOMIZE));
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, UINT32_MAX));
+
+    if (options & ALLOW_NESTED) {
+        add_calls(filter, SCMP_ACT_ALLOW, NESTED_CALLS);
+        add_calls(filter, SCMP_ACT_ALLOW, "clone unshare");
+        return filter;
+    }
+
+    /* Every other kind of namespace needs a capability, which only a user namespace could give. */
+    add_calls(filter, SCMP_ACT_ERRNO(EPERM), NESTED_CALLS);
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "clone", LACKS_BITS(0, CLONE_NEWUSER));
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "unshare", LACKS_BITS(0, CLONE_NEWUSER));
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "clone", HAS_BITS(0, CLONE_NEWUSER));
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "unshare", HAS_BITS(0, CLONE_NEWUSER));
+    return filter;
+}
+
+static void refuse_mode_bit(scmp_filter_ctx filter, unsigned bit)
+{
+    static const struct {
+        const char *name;
+        unsigned mode;
+    } calls[] = {{"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"fchmodat2", 2},
+                 {"creat", 1}, {"mknod", 1},  {"mknodat", 2}};
+
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), calls[i].name, HAS_BITS(calls[i].mode, bit));
+    }
+
+    /* Without one of these flags, the mode argument is whatever the register held. */
+    static const unsigned creating[] = {O_CREAT, O_TMPFILE};
+    for (size_t i = 0; i < LENGTH(creating); i++) {
+        ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "open", HAS_BITS(1, creating[i]), HAS_BITS(2, bit));
+        ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "openat", HAS_BITS(2, creating[i]),
+                 HAS_BITS(3, bit));
+    }
+}
+
+/* A datagram socket takes an address with each message, where the guest cannot check it. */
+static void intercept_connect(scmp_filter_ctx filter)
+{
+    static const unsigned datagram_types[] = {SOCK_DGRAM, SOCK_RAW};
+
+    add_calls(filter, SCMP_ACT_NOTIFY, "connect");
+    for (size_t i = 0; i < LENGTH(datagram_types); i++) {
+        uint32_t refusal = SCMP_ACT_ERRNO(EACCES);
+        ADD_RULE(filter, refusal, "socket", INT_IS(0, AF_UNIX), TYPE_IS(datagram_types[i]));
+        ADD_RULE(filter, refusal, "socketpair", INT_IS(0, AF_UNIX), TYPE_IS(datagram_types[i]));
+    }
+}
+
+static scmp_filter_ctx build_command_filter(unsigned options)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    require(filter != NULL, "seccomp_init");
+
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", INT_IS(1, TIOCSTI));
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", INT_IS(1, TIOCLINUX));
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", INT_IS(1, TIOCSETD));
+
+    if (options & INTERCEPT_RENAME) {
+        add_calls(filter, SCMP_ACT_NOTIFY, "rename renameat renameat2");
+    }
+    if (options & INTERCEPT_CONNECT) {
+        intercept_connect(filter);
+    }
+    if (options & REFUSE_SET_ID) {
+        refuse_mode_bit(filter, S_ISUID);
+        refuse_mode_bit(filter, S_ISGID);
+        add_calls(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2");
+    }
+    if (options & REFUSE_ATTRIBUTES) {
+        add_calls(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), "setxattr lsetxattr fsetxattr");
+    }
+    return filter;
+}
+
+/* Returns the number of instructions. */
+static size_t print_instructions(scmp_filter_ctx filter)
+{
+    AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
+    require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
+                seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_TREE) == 0 &&
+                seccomp_export_bpf(filter, file) == 0 && lseek(file, 0, SEEK_SET) == 0,
+            "export");
+
+    size_t count = 0;
+    struct sock_filter instruction;
+    while (read(file, &instruction, sizeof instruction) == sizeof instruction) {
+        printf("{%#x, %u, %u, %#x},\n", instruction.code, instruction.jt, instruction.jf,
+               instruction.k);
+        count++;
+    }
+    return count;
+}
+
+static void print_table(const char *name, unsigned variants, scmp_filter_ctx (*build)(unsigned))
+{
+    printf("const Filter %s[] = {\n", name);
+    for (unsigned options = 0; options < variants; options++) {
+        scmp_filter_ctx filter = build(options);
+        puts("{(const struct sock_filter[]){");
+        size_t count = print_instructions(filter);
+        printf("}, %zu},\n", count);
+        seccomp_release(filter);
+    }
+    puts("};");
+}
+
+int main(void)
+{
+    /* The filters are for the machine that runs Cordon, whatever this one's kernel can do. */
+    enum { API_WITH_NOTIFY = 6 };
+    require(seccomp_api_set(API_WITH_NOTIFY) == 0, "libseccomp 2.5 or later is needed");
+
+    puts("#include \"isolation/seccomp/filters.h\"");
+    print_table("ALLOWLIST_FILTERS", ALLOWLIST_VARIANTS, build_allowlist);
+    print_table("COMMAND_FILTERS", COMMAND_VARIANTS, build_command_filter);
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

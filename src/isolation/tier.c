@@ -1,0 +1,31 @@
+#include "isolation/tier.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/process.h"
+
+void instance_kill(const Instance *instance)
+{
+    if (instance->pid > 0) {
+        process_signal(instance->pidfd, SIGKILL);
+    }
+}
+
+void instance_reap(Instance *instance, struct rusage *usage)
+{
+    if (instance->pid > 0) {
+        TEMP_FAILURE_RETRY(wait4(instance->pid, NULL, __WALL, usage));
+    }
+    instance->pid = 0;
+}
+
+void instance_done(Instance *instance)
+{
+    instance_kill(instance);
+    instance_reap(instance, NULL);
+    channel_done(&instance->channel);
+    close_fd(&instance->pidfd);
+    close_fd(&instance->processes);
+    close_fd(&instance->scratch);
+}

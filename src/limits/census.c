@@ -1,0 +1,159 @@
+#include "limits/census.h"
+
+#include <ctype.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+
+/* Positions in /proc/PID/stat, counted from the field after the name. */
+enum {
+    STAT_STATE = 0,
+    STAT_FIRST_TIME = 11, /* user and system time, then the same for reaped children */
+    STAT_LAST_TIME = 14,
+    STAT_THREADS = 17,
+    STAT_RESIDENT = 21,
+};
+
+static List list_processes(int processes)
+{
+    AUTO_LIST List names = {0};
+    List numbers = {0};
+    list_directory(processes, "", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        if (isdigit((unsigned char)names.items[i][0])) {
+            list_add(&numbers, names.items[i]);
+        }
+    }
+    return numbers;
+}
+
+/* Once its first thread has exited, a process shows its memory and files only under the others. */
+static char *find_living_thread(int processes, const char *process)
+{
+    AUTO_FREE char *threads = path_join(process, "task");
+    AUTO_LIST List names = {0};
+    list_directory(processes, threads, &names);
+    return names.count > 0 ? path_join(threads, names.items[names.count - 1]) : text_copy(process);
+}
+
+static List read_stat(int processes, const char *process)
+{
+    AUTO_FREE char *path = path_join(process, "stat");
+    AUTO_BUFFER Buffer text = {0};
+    read_file(processes, path, MIB, &text);
+    const char *name_end = strrchr(buffer_text(&text), ')');
+    return list_split(name_end ? name_end + 1 : "", ' ');
+}
+
+static uint64_t field_of(const List *fields, size_t position)
+{
+    return position < fields->count ? strtoull(fields->items[position], NULL, 10) : 0;
+}
+
+static uint64_t resident_pages(int processes, const char *process, const List *fields)
+{
+    if (field_of(fields, STAT_RESIDENT) > 0 || field_of(fields, STAT_THREADS) < 2) {
+        return field_of(fields, STAT_RESIDENT);
+    }
+    AUTO_FREE char *thread = find_living_thread(processes, process);
+    AUTO_LIST List thread_fields = read_stat(processes, thread);
+    return field_of(&thread_fields, STAT_RESIDENT);
+}
+
+Census census_take(int processes)
+{
+    Census census = {0};
+    Nanoseconds tick = SECOND / sysconf(_SC_CLK_TCK);
+    AUTO_LIST List all = list_processes(processes);
+
+    for (size_t i = 0; i < all.count; i++) {
+        AUTO_LIST List fields = read_stat(processes, all.items[i]);
+        census.tasks += field_of(&fields, STAT_THREADS);
+        census.runnable += fields.count > 0 && fields.items[STAT_STATE][0] == 'R';
+        census.resident += resident_pages(processes, all.items[i], &fields) * (uint64_t)getpagesize();
+        for (size_t field = STAT_FIRST_TIME; field <= STAT_LAST_TIME; field++) {
+            census.cpu_time += (Nanoseconds)field_of(&fields, field) * tick;
+        }
+    }
+    return census;
+}
+
+/* A process that may not be inspected is charged for all that it has resident. */
+static void add_shares(MemoryShares *shares, int processes, const char *thread)
+{
+    AUTO_FREE char *exact = path_join(thread, "smaps_rollup");
+    AUTO_FREE char *rough = path_join(thread, "status");
+    AUTO_BUFFER Buffer text = {0};
+    bool is_exact = read_file(processes, exact, MIB, &text) == 0;
+    if (!is_exact && read_file(processes, rough, MIB, &text) < 0) {
+        return;
+    }
+
+    const char *lines = buffer_text(&text);
+    shares->anonymous += KIB * text_labelled_number(lines, is_exact ? "Pss_Anon:" : "RssAnon:");
+    shares->anonymous += KIB * text_labelled_number(lines, is_exact ? "SwapPss:" : "VmSwap:");
+    shares->shared += KIB * text_labelled_number(lines, is_exact ? "Pss_Shmem:" : "RssShmem:");
+}
+
+MemoryShares census_memory_shares(int processes)
+{
+    MemoryShares shares = {0};
+    AUTO_LIST List all = list_processes(processes);
+    for (size_t i = 0; i < all.count; i++) {
+        AUTO_FREE char *thread = find_living_thread(processes, all.items[i]);
+        add_shares(&shares, processes, thread);
+    }
+    return shares;
+}
+
+typedef struct {
+    NamelessFiles totals;
+    dev_t counted_elsewhere;
+    List seen;
+} FileCount;
+
+static void count_if_nameless(FileCount *count, int processes, const char *link)
+{
+    struct stat status;
+    if (fstatat(processes, link, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
+        status.st_nlink > 0 || status.st_blocks == 0 || status.st_dev == count->counted_elsewhere) {
+        return;
+    }
+
+    AUTO_FREE char *identity = text_format("%lx:%lx", status.st_dev, status.st_ino);
+    AUTO_CLOSE int file = openat(processes, link, O_PATH | O_CLOEXEC);
+    struct statfs file_system;
+    if (list_contains(&count->seen, identity) || file < 0 || fstatfs(file, &file_system) < 0) {
+        return;
+    }
+    list_add(&count->seen, identity);
+
+    bool is_in_memory = file_system.f_type == TMPFS_MAGIC;
+    uint64_t *total = is_in_memory ? &count->totals.in_memory : &count->totals.on_disk;
+    *total += (uint64_t)status.st_blocks * DEV_BSIZE;
+}
+
+NamelessFiles census_nameless_files(int processes, dev_t counted_elsewhere)
+{
+    FileCount count = {.counted_elsewhere = counted_elsewhere};
+    AUTO_LIST List all = list_processes(processes);
+
+    for (size_t i = 0; i < all.count; i++) {
+        AUTO_FREE char *thread = find_living_thread(processes, all.items[i]);
+        AUTO_FREE char *directory = path_join(thread, "fd");
+        AUTO_LIST List descriptors = {0};
+        list_directory(processes, directory, &descriptors);
+        for (size_t j = 0; j < descriptors.count; j++) {
+            AUTO_FREE char *link = path_join(directory, descriptors.items[j]);
+            count_if_nameless(&count, processes, link);
+        }
+    }
+    list_done(&count.seen);
+    return count.totals;
+}

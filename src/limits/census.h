@@ -1,0 +1,33 @@
+/* What a sandbox's processes use, read from its /proc. Processes may come and go meanwhile. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/clock.h"
+
+typedef struct {
+    uint64_t tasks; /* threads count, as they do for the kernel's limits */
+    uint64_t runnable;
+    uint64_t resident; /* bytes; pages that processes share count for each of them */
+    Nanoseconds cpu_time;
+} Census;
+
+Census census_take(int processes);
+
+/* Slower and exact: a shared page counts once, and files' cached pages not at all. */
+typedef struct {
+    uint64_t anonymous;
+    uint64_t shared;
+} MemoryShares;
+
+MemoryShares census_memory_shares(int processes);
+
+/* Files that are open but have no name, which no walk of a directory finds. */
+typedef struct {
+    uint64_t in_memory; /* made by memfd_create */
+    uint64_t on_disk;
+} NamelessFiles;
+
+/* Those on the device `counted_elsewhere` are left out. */
+NamelessFiles census_nameless_files(int processes, dev_t counted_elsewhere);

@@ -1,0 +1,200 @@
+#include "limits/restraints.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <sys/sysinfo.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define DEFAULT_DISK (20 * GIB)
+#define DEFAULT_TIME (2 * HOUR)
+
+/* The kernel's bounds stand a little above a limit, so that passing the limit can be seen. */
+#define DISK_SLACK (64 * KIB)
+
+enum { DEFAULT_PROCESSES = 4096 };
+
+static int fill_in_defaults(Limits *limits, const RestraintsRequest *request, Error *error)
+{
+    struct sysinfo machine;
+    struct statvfs disk;
+    if (sysinfo(&machine) < 0 || statvfs(request->directory, &disk) < 0) {
+        return fail_errno(error, "cannot measure this machine's memory and disk");
+    }
+
+    if (limits->memory == 0) {
+        limits->memory = (uint64_t)machine.totalram * machine.mem_unit / 2 / MIB * MIB;
+    }
+    if (limits->processes == 0) {
+        limits->processes = DEFAULT_PROCESSES;
+    }
+    if (limits->disk == 0) {
+        uint64_t half_of_free = (uint64_t)disk.f_bavail * disk.f_frsize / 2 / MIB * MIB;
+        limits->disk = MAX(MIB, MIN(DEFAULT_DISK, half_of_free));
+    }
+    if (limits->time == 0) {
+        limits->time = request->has_terminal ? TIME_UNLIMITED : DEFAULT_TIME;
+    }
+    return 0;
+}
+
+static int refuse_watchdogs(const Restraints *restraints, Error *error)
+{
+    for (LimitKind kind = LIMIT_MEMORY; kind < LIMIT_COUNT; kind++) {
+        if (text_equals(restraints_mechanism(restraints, kind), "watchdog")) {
+            return fail(error,
+                        "limits.hard: only a watchdog could hold limits.%s here, since you have no "
+                        "cgroup for it; see: cordon doctor",
+                        limit_name(kind));
+        }
+    }
+    return 0;
+}
+
+int restraints_create(Restraints *restraints, const RestraintsRequest *request, Error *error)
+{
+    Limits *limits = &restraints->limits;
+    *limits = *request->limits;
+    if (fill_in_defaults(limits, request, error) < 0) {
+        return -1;
+    }
+
+    /* The guest, and on a terminal the process that leads its session. */
+    restraints->most_tasks = limits->processes + (request->has_terminal ? 2 : 1);
+    restraints->scratch_size = limits->disk + DISK_SLACK;
+    restraints->is_stage_in_memory = limits->hard;
+    /* By default there is no bound on one file, since it would break sparse files. */
+    restraints->largest_file = request->limits->disk ? limits->disk + DISK_SLACK : 0;
+
+    CgroupLimits held = {limits->memory, restraints->most_tasks, limits->cpus};
+    cgroup_plan(&restraints->cgroup, request->mounts, path_name(request->directory));
+    if (cgroup_note(&restraints->cgroup, request->directory, error) < 0 ||
+        cgroup_create(&restraints->cgroup, &held, error) < 0) {
+        return -1;
+    }
+    return limits->hard ? refuse_watchdogs(restraints, error) : 0;
+}
+
+static int lower_limit(int resource, uint64_t most)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0) {
+        return -1;
+    }
+    limit.rlim_cur = MIN(limit.rlim_cur, most);
+    limit.rlim_max = MIN(limit.rlim_max, most);
+    return setrlimit(resource, &limit);
+}
+
+/* This spares the watchdog most of its work. Starting from the current one spreads siblings out. */
+static int keep_to_processors(double cpus)
+{
+    cpu_set_t allowed;
+    cpu_set_t chosen = {0};
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) {
+        return -1;
+    }
+
+    int first = MAX(sched_getcpu(), 0);
+    for (int i = 0; i < CPU_SETSIZE && CPU_COUNT(&chosen) < cpus; i++) {
+        size_t processor = (size_t)(first + i) % CPU_SETSIZE;
+        if (CPU_ISSET(processor, &allowed)) {
+            CPU_SET(processor, &chosen);
+        }
+    }
+    return sched_setaffinity(0, sizeof chosen, &chosen);
+}
+
+int restraints_enter(const Restraints *restraints, Error *error)
+{
+    const Cgroup *cgroup = &restraints->cgroup;
+    if (cgroup_join(cgroup, error) < 0) {
+        return -1;
+    }
+
+    /* One more than the limit, so that the watchdog can tell "refused" from "just enough". */
+    if (!cgroup->paths[CONTROL_PROCESSES] &&
+        lower_limit(RLIMIT_NPROC, restraints->most_tasks + 1) < 0) {
+        return fail_errno(error, "cannot limit the sandbox's processes");
+    }
+    if (restraints->largest_file && lower_limit(RLIMIT_FSIZE, restraints->largest_file) < 0) {
+        return fail_errno(error, "cannot limit the sandbox's files");
+    }
+    if (!cgroup->paths[CONTROL_CPU] && restraints->limits.cpus > 0 &&
+        keep_to_processors(restraints->limits.cpus) < 0) {
+        return fail_errno(error, "cannot limit the sandbox's processors");
+    }
+
+    /* If memory runs out between two looks of the watchdog, the sandbox should go first. */
+    if (!cgroup->paths[CONTROL_MEMORY]) {
+        write_setting(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+    }
+    return 0;
+}
+
+const char *limit_name(LimitKind kind)
+{
+    static const char *const names[LIMIT_COUNT] = {
+        NULL, "memory", "cpus", "processes", "disk", "time",
+    };
+    return names[kind];
+}
+
+static const char *cgroup_or(const Cgroup *cgroup, Controller controller, const char *otherwise)
+{
+    if (!cgroup->paths[controller]) {
+        return otherwise;
+    }
+    return cgroup->hierarchy.is_unified ? "cgroup-v2" : "cgroup-v1";
+}
+
+const char *restraints_mechanism(const Restraints *restraints, LimitKind kind)
+{
+    switch (kind) {
+    case LIMIT_MEMORY:
+        return cgroup_or(&restraints->cgroup, CONTROL_MEMORY, "watchdog");
+    case LIMIT_CPUS:
+        return cgroup_or(&restraints->cgroup, CONTROL_CPU, "watchdog");
+    case LIMIT_PROCESSES:
+        return cgroup_or(&restraints->cgroup, CONTROL_PROCESSES, "rlimit");
+    case LIMIT_DISK:
+        return restraints->is_stage_in_memory ? "tmpfs" : "watchdog";
+    default:
+        return restraints->limits.time == TIME_UNLIMITED ? "none" : "timer";
+    }
+}
+
+char *restraints_describe(const Restraints *restraints, LimitKind kind)
+{
+    const Limits *limits = &restraints->limits;
+    switch (kind) {
+    case LIMIT_MEMORY:
+        return format_size(limits->memory);
+    case LIMIT_CPUS:
+        return limits->cpus > 0 ? text_format("%g", limits->cpus) : text_copy("a fair share");
+    case LIMIT_PROCESSES:
+        return text_format("%" PRIu64, limits->processes);
+    case LIMIT_DISK:
+        return format_size(limits->disk);
+    default:
+        return limits->time == TIME_UNLIMITED ? text_copy("none") : format_duration(limits->time);
+    }
+}
+
+json_t *restraints_to_json(const Restraints *restraints)
+{
+    AUTO_JSON json_t *values = limits_to_json(&restraints->limits);
+    json_t *object = json_object();
+    for (LimitKind kind = LIMIT_MEMORY; kind < LIMIT_COUNT; kind++) {
+        json_t *entry = json_pack("{sOss}", "value", json_object_get(values, limit_name(kind)),
+                                  "mechanism", restraints_mechanism(restraints, kind));
+        json_object_set_new(object, limit_name(kind), entry);
+    }
+    return object;
+}

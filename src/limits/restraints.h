@@ -1,0 +1,51 @@
+/* A policy's limits made concrete for this machine: their values, and what holds each. */
+#pragma once
+
+#include "limits/cgroup.h"
+#include "policy/policy.h"
+
+typedef enum {
+    LIMIT_NONE,
+    LIMIT_MEMORY,
+    LIMIT_CPUS,
+    LIMIT_PROCESSES,
+    LIMIT_DISK,
+    LIMIT_TIME,
+    LIMIT_COUNT,
+} LimitKind;
+
+typedef struct {
+    Limits limits; /* with the defaults filled in, but for `cpus` */
+    Cgroup cgroup;
+    uint64_t most_tasks;   /* the limit on processes, and Cordon's own inside */
+    uint64_t scratch_size; /* of the memory that holds private files */
+    uint64_t largest_file; /* 0 for any size */
+    bool is_stage_in_memory;
+} Restraints;
+
+#define RESTRAINTS_NONE ((Restraints){.cgroup = {.birthplace = -1}})
+
+typedef struct {
+    const Limits *limits;
+    const MountTable *mounts;
+    const char *directory; /* the sandbox's own, which is named for its ID */
+    bool has_terminal;
+} RestraintsRequest;
+
+/* Makes the cgroups. It fails if limits must be hard and only a watchdog could hold one. */
+int restraints_create(Restraints *restraints, const RestraintsRequest *request, Error *error);
+
+/* Puts the calling process, and all that it starts, under the limits that the kernel holds. */
+int restraints_enter(const Restraints *restraints, Error *error);
+
+/* The limit's key under `limits` in a policy; NULL for LIMIT_NONE. */
+const char *limit_name(LimitKind kind);
+
+/* "cgroup-v2", "cgroup-v1", "rlimit", "tmpfs", "timer", "watchdog", or "none" for no limit. */
+const char *restraints_mechanism(const Restraints *restraints, LimitKind kind);
+
+/* The limit as a person would write it. The caller frees it. */
+char *restraints_describe(const Restraints *restraints, LimitKind kind);
+
+/* {"memory": {"value": 1073741824, "mechanism": "cgroup-v2"}, ...} */
+json_t *restraints_to_json(const Restraints *restraints);

@@ -1,0 +1,59 @@
+/*
+ * The watchdog holds the limits that the kernel does not, and ends the task when any is passed.
+ * It is a process of its own, so that it goes on while the supervisor is suspended or its output
+ * is blocked.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "limits/disk.h"
+#include "limits/restraints.h"
+
+#define WATCHDOG_TICK (100 * MILLISECOND)
+
+/* In memory that watchdog and supervisor share. */
+typedef struct {
+    _Atomic LimitKind fired;
+    _Atomic uint64_t peak_memory;
+    _Atomic uint64_t disk;
+    _Atomic Nanoseconds cpu_time;
+    _Atomic Nanoseconds last_throttled; /* steady time */
+} Readings;
+
+/* Descriptors that the caller keeps. */
+typedef struct {
+    int pidfd;
+    int channel;
+    int processes;
+    int scratch;
+} Watched;
+
+typedef struct {
+    const Restraints *restraints;
+    Watched sandbox;
+    DiskMeter disk;
+    Nanoseconds started; /* steady time */
+    Readings *readings;
+    pid_t pid; /* 0 until it is started */
+    int pidfd;
+} Watchdog;
+
+#define WATCHDOG_NONE ((Watchdog){.pidfd = -1})
+
+/* Starts the clock. The caller then adds the areas of `disk`. */
+int watchdog_init(Watchdog *watchdog, const Restraints *restraints, Watched sandbox, Error *error);
+
+/*
+ * Forks the process, unless that is done. Most commands end within a tick and never need it, so
+ * call this after a tick, and before anything that could block.
+ */
+int watchdog_start(Watchdog *watchdog, Error *error);
+
+/* Whether a stop of the command may have been the watchdog's doing. */
+bool watchdog_is_throttling(const Watchdog *watchdog);
+
+/* Ends the process, and takes a last look. Do this before the sandbox is reaped. */
+void watchdog_conclude(Watchdog *watchdog, bool has_command_failed);
+
+void watchdog_done(Watchdog *watchdog);
