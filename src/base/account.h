@@ -12,5 +12,6 @@ const char *account_name(void);
 /* Whether the caller owns the system. Root of a mere user namespace does not. */
 bool account_is_root(void);
 
-/* $`variable`/cordon if that is absolute, as the XDG rules ask; else ~/`fallback`/cordon or NULL. */
+/* $`variable`/cordon if that is absolute, as the XDG rules ask; else ~/`fallback`/cordon or NULL.
+ */
 char *account_directory(const char *variable, const char *fallback);

@@ -26,6 +26,13 @@ void list_add(List *list, const char *text)
     list_adopt(list, text_copy(text));
 }
 
+void list_add_all(List *list, const List *others)
+{
+    for (size_t i = 0; i < others->count; i++) {
+        list_add(list, others->items[i]);
+    }
+}
+
 bool list_contains(const List *list, const char *text)
 {
     for (size_t i = 0; i < list->count; i++) {

@@ -17,6 +17,7 @@ void list_done(List *list);
 /* list_add copies the text; list_adopt takes it over. */
 void list_add(List *list, const char *text);
 void list_adopt(List *list, char *text);
+void list_add_all(List *list, const List *others);
 
 bool list_contains(const List *list, const char *text);
 

@@ -109,3 +109,29 @@ bool path_matches(const char *pattern, const char *path)
     }
     return next_wanted == wanted.count;
 }
+
+static int compare_path_items(const void *left, const void *right)
+{
+    return path_compare(*(char *const *)left, *(char *const *)right);
+}
+
+void list_sort_paths(List *paths)
+{
+    if (paths->count > 0) {
+        qsort(paths->items, paths->count, sizeof *paths->items, compare_path_items);
+    }
+}
+
+bool path_is_within(const char *path, const List *sorted)
+{
+    if (sorted->count == 0 || !*path) {
+        return false;
+    }
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        AUTO_FREE char *parent = text_copy_part(path, (size_t)(slash - path));
+        if (list_search(sorted, parent)) {
+            return true;
+        }
+    }
+    return list_search(sorted, path);
+}

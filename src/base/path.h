@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/list.h"
+
 /* Either part may be empty. */
 char *path_join(const char *directory, const char *name);
 
@@ -18,6 +20,10 @@ const char *path_below(const char *path, const char *directory);
 
 /* Like strcmp, but everything inside a directory follows it directly. */
 int path_compare(const char *left, const char *right);
+void list_sort_paths(List *paths);
+
+/* Whether a list, sorted by list_sort, has the path or a directory above it. */
+bool path_is_within(const char *path, const List *sorted);
 
 /*
  * Shell-style matching of a whole path. "*", "?" and "[...]" stay within one component; "**" as

@@ -109,7 +109,8 @@ int tree_copy(int source, int target_directory, const char *name, Error *error)
         return 0;
     }
 
-    if (make_directories(target_directory, name, (status.st_mode & PERMISSION_BITS) | S_IRWXU) < 0) {
+    if (make_directories(target_directory, name, (status.st_mode & PERMISSION_BITS) | S_IRWXU) <
+        0) {
         return fail_errno(error, "cannot make the copy's directory");
     }
     AUTO_CLOSE int target = open_exactly(target_directory, name, O_PATH | O_DIRECTORY);

@@ -77,8 +77,9 @@ int git_repository_find(GitRepository *repository, const char *workspace, Error 
         common = text_copy(directory);
     }
     if (!common || !has_objects(common)) {
-        return fail(error, "%s leads to no git directory that points back to this workspace, so it "
-                           "is not followed",
+        return fail(error,
+                    "%s leads to no git directory that points back to this workspace, so it "
+                    "is not followed",
                     git);
     }
 

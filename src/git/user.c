@@ -19,7 +19,8 @@ typedef struct {
 static char *expand(const Reading *reading, const char *path)
 {
     const char *in_home = text_after(path, "~/");
-    return in_home ? path_absolute(reading->home, in_home) : path_absolute(reading->directory, path);
+    return in_home ? path_absolute(reading->home, in_home)
+                   : path_absolute(reading->directory, path);
 }
 
 static bool is_included_here(const Reading *reading, const char *key)

@@ -69,9 +69,8 @@ static pid_t process_of(unsigned thread)
 
     AUTO_FREE char *path = text_format("/proc/%u/status", thread);
     AUTO_BUFFER Buffer status = {0};
-    const char *line = read_file(AT_FDCWD, path, MIB, &status) < 0
-                           ? NULL
-                           : strstr(buffer_text(&status), label);
+    const char *line =
+        read_file(AT_FDCWD, path, MIB, &status) < 0 ? NULL : strstr(buffer_text(&status), label);
     return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : -1;
 }
 

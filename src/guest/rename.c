@@ -124,7 +124,8 @@ int rename_prepare(const char *source, const char *target, Error *error)
 
     int result = 0;
     if (change_mode(parent, name, status.st_mode | S_IRWXU) < 0 || rebuild(parent, name, 0) < 0) {
-        result = fail_errno(error, "the directory %s cannot be renamed in a staged workspace", name);
+        result =
+            fail_errno(error, "the directory %s cannot be renamed in a staged workspace", name);
         error_advise(error, "it may hold a mount, or files of another owner or group; "
                             "--workspace direct has no such limit");
     }

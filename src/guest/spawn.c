@@ -37,8 +37,9 @@ static int install_filter(const GuestSetup *setup, int report, Error *error)
     if (listener < 0) {
         error_set_errno(error, "cannot install the command's filter");
         if (errno == EBUSY) {
-            error_advise(error, "something around Cordon already intercepts system calls (another "
-                                "sandbox, LXD, or WSL's mirrored networking), and Linux allows one");
+            error_advise(error,
+                         "something around Cordon already intercepts system calls (another "
+                         "sandbox, LXD, or WSL's mirrored networking), and Linux allows one");
         }
         return -1;
     }

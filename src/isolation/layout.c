@@ -50,6 +50,14 @@ Mount *layout_add(Layout *layout, MountKind kind, const char *path)
     return &layout->mounts[position];
 }
 
+void layout_remove(Layout *layout, size_t position)
+{
+    Mount *mount = &layout->mounts[position];
+    mount_done(mount);
+    layout->count--;
+    memmove(mount, mount + 1, (layout->count - position) * sizeof *mount);
+}
+
 Mount *layout_find(const Layout *layout, const char *path)
 {
     for (size_t i = layout->count; i > 0; i--) {

@@ -10,7 +10,8 @@
 
 #include "base/list.h"
 
-#define GUEST_PATH "/run/cordon/guest"
+#define OWN_DIRECTORY "/run/cordon"
+#define GUEST_PATH OWN_DIRECTORY "/guest"
 #define SANDBOX_HOSTNAME "cordon"
 
 typedef enum {
@@ -32,7 +33,8 @@ typedef enum {
     MOUNT_TERMINALS,
 } MountKind;
 
-/* A blank file in place of a hidden one that git tracks, with the mode and size that git expects. */
+/* A blank file in place of a hidden one that git tracks, with the mode and size that git expects.
+ */
 typedef struct {
     char *path; /* below the mount; "" for a mask that is itself the file */
     mode_t mode;
@@ -47,6 +49,8 @@ typedef struct {
     mode_t mode; /* type and permissions */
     uid_t owner; /* on the host */
     gid_t group;
+    bool is_granted; /* the policy names it */
+    bool is_toolchain;
 
     size_t root;  /* of a staged mount: its number in the stage */
     List removed; /* of a staged mount: paths below it that do not exist inside */
@@ -67,6 +71,7 @@ void layout_done(Layout *layout);
  * until the next addition.
  */
 Mount *layout_add(Layout *layout, MountKind kind, const char *path);
+void layout_remove(Layout *layout, size_t position);
 
 /* The deepest mount at or above a path, or NULL. */
 Mount *layout_find(const Layout *layout, const char *path);

@@ -7,7 +7,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define STAR_HINT "YAML reads an unquoted * as an alias; put the value in quotes, as in \"*.example.com\""
+#define STAR_HINT                                                                                  \
+    "YAML reads an unquoted * as an alias; put the value in quotes, as in \"*.example.com\""
 
 typedef struct {
     yaml_parser_t yaml;

@@ -10,7 +10,7 @@
 enum {
     DOCUMENT_LARGEST = 1024 * 1024,
     DOCUMENT_DEEPEST = 16,
-    DOCUMENT_MOST_ALIASES = 100, /* and as many anchors */
+    DOCUMENT_MOST_ALIASES = 100,  /* and as many anchors */
     DOCUMENT_MOST_NODES = 200000, /* counted with aliases expanded */
 };
 
@@ -22,8 +22,8 @@ struct Node {
     NodeKind kind;
     size_t line; /* from 1 */
     size_t column;
-    char *text;    /* of a scalar; holds no NUL */
-    bool is_null;  /* a scalar that was left out, or an unquoted null or ~ */
+    char *text;      /* of a scalar; holds no NUL */
+    bool is_null;    /* a scalar that was left out, or an unquoted null or ~ */
     Node **children; /* of a mapping: key, value, key, value. Keys are scalars, and differ */
     size_t count;
     size_t weight; /* nodes in and below this one, with aliases expanded */

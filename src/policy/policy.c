@@ -22,9 +22,7 @@ void policy_done(Policy *policy)
 static int refuse_overlap(const List *left, const List *right, const char *keys, Error *error)
 {
     AUTO_LIST List sorted = {0};
-    for (size_t i = 0; i < right->count; i++) {
-        list_add(&sorted, right->items[i]);
-    }
+    list_add_all(&sorted, right);
     list_sort(&sorted);
 
     for (size_t i = 0; i < left->count; i++) {

@@ -68,7 +68,8 @@ static const char *explain_refusal(const HostFacts *facts)
 const char *host_facts_explain(const HostFacts *facts, int number)
 {
     if (facts->is_wsl_1) {
-        return "WSL 1 has no Linux kernel; convert this distribution with: wsl --set-version NAME 2";
+        return "WSL 1 has no Linux kernel; convert this distribution with: wsl --set-version NAME "
+               "2";
     }
     if (facts->is_kernel_too_old) {
         return "Cordon needs Linux 5.15 or later (on WSL, run: wsl --update)";

@@ -75,7 +75,8 @@ static int open_process(pid_t pid)
 int identity_map(const Identity *identity, pid_t pid, Error *error)
 {
     AUTO_CLOSE int process = open_process(pid);
-    if (process < 0 || (!identity->is_borrowed && write_setting(process, "setgroups", "deny") < 0) ||
+    if (process < 0 ||
+        (!identity->is_borrowed && write_setting(process, "setgroups", "deny") < 0) ||
         write_map(process, "uid_map", identity->inner_user, identity->outer_user) < 0 ||
         write_map(process, "gid_map", identity->inner_group, identity->outer_group) < 0) {
         return fail_errno(error, "cannot map the sandbox's user");

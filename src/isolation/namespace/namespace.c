@@ -73,7 +73,8 @@ static int fail_with_first_cause(Instance *instance, Error *error)
 static int build(const Launch *launch, Instance *instance, Error *error)
 {
     Identity identity;
-    if (identity_choose(&identity, error) < 0 || identity_map(&identity, instance->pid, error) < 0 ||
+    if (identity_choose(&identity, error) < 0 ||
+        identity_map(&identity, instance->pid, error) < 0 ||
         sources_send(launch, &identity, instance->channel.socket, error) < 0) {
         return fail_with_first_cause(instance, error);
     }

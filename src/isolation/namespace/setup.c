@@ -60,12 +60,7 @@ static int drop_capabilities(Error *error)
 
 static int install_allowlist(bool nested, Error *error)
 {
-    const Filter *filter = &ALLOWLIST_FILTERS[nested ? ALLOW_NESTED : 0];
-    struct sock_fprog program = {
-        .len = (unsigned short)filter->count,
-        .filter = (struct sock_filter *)filter->instructions,
-    };
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0) {
+    if (filter_install(&ALLOWLIST_FILTERS[nested ? ALLOW_NESTED : 0], 0) < 0) {
         return fail_errno(error, "cannot install the seccomp allowlist");
     }
     return 0;
@@ -111,7 +106,8 @@ static void reset_signals(void)
     }
 }
 
-/* The guest keeps its channel and three null streams. Executing it also wipes the caller's memory. */
+/* The guest keeps its channel and three null streams. Executing it also wipes the caller's memory.
+ */
 static int execute_guest(int *socket, Error *error)
 {
     if (dup2(*socket, GUEST_CHANNEL_FD) < 0 || fcntl(GUEST_CHANNEL_FD, F_SETFD, 0) < 0) {

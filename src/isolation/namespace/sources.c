@@ -84,8 +84,9 @@ static int map_tree(int tree, int mapping)
 
 static int refuse_unmapped(const char *path, Error *error)
 {
-    error_set_errno(error, "a sandbox started by root cannot write to %s, whose file system takes "
-                           "no ID-mapped mount",
+    error_set_errno(error,
+                    "a sandbox started by root cannot write to %s, whose file system takes "
+                    "no ID-mapped mount",
                     path);
     error_advise(error, "run Cordon as an ordinary user, or use ext4, XFS or Btrfs");
     error->number = 0;

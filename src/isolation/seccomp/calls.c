@@ -67,8 +67,9 @@ const char ALLOWED_CALLS[] =
     /* The machine */
     "uname sysinfo getrandom";
 
-const char NESTED_CALLS[] = "setns chroot pivot_root mount umount2 open_tree move_mount "
-                            "mount_setattr fsopen fsconfig fsmount fspick sethostname setdomainname";
+const char NESTED_CALLS[] =
+    "setns chroot pivot_root mount umount2 open_tree move_mount "
+    "mount_setattr fsopen fsconfig fsmount fspick sethostname setdomainname";
 
 const char PRIVILEGED_CALLS[] =
     "acct adjtimex bpf clock_adjtime clock_settime delete_module finit_module init_module ioperm "

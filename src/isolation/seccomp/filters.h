@@ -6,12 +6,25 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stddef.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 typedef struct {
     const struct sock_filter *instructions;
     size_t count;
 } Filter;
+
+/* Returns what seccomp(2) does: 0 or a listener, or -1 with errno set. */
+static inline int filter_install(const Filter *filter, unsigned long flags)
+{
+    struct sock_fprog program = {
+        .len = (unsigned short)filter->count,
+        .filter = (struct sock_filter *)filter->instructions,
+    };
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
 
 typedef enum {
     ALLOW_NESTED = 1,

@@ -42,7 +42,8 @@ static int number_of(const char *name)
     static const struct {
         const char *name;
         int number;
-    } recent[] = {{"futex_waitv", 449}, {"fchmodat2", 452}, {"map_shadow_stack", 453}, {"mseal", 462}};
+    } recent[] = {
+        {"futex_waitv", 449}, {"fchmodat2", 452}, {"map_shadow_stack", 453}, {"mseal", 462}};
 
     for (size_t i = 0; i < LENGTH(recent); i++) {
         if (text_equals(name, recent[i].name)) {

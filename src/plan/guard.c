@@ -1,0 +1,70 @@
+#include "plan/guard.h"
+
+#include "base/account.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/placing.h"
+
+#define CEILING_PATH "/etc/cordon/policy.yaml"
+
+static bool is_writable_inside(const Plan *plan, const char *path)
+{
+    const Mount *mount = layout_find(&plan->layout, path);
+    return mount && mount->kind == MOUNT_WRITE;
+}
+
+/* A change to the project's file only makes it untrusted; nothing would notice one to another. */
+static int guard_policy_file(Plan *plan, Error *error)
+{
+    const Policy *policy = plan->policy;
+    AUTO_FREE char *real = policy->file ? realpath(policy->file, NULL) : NULL;
+    if (!real) {
+        return 0;
+    }
+    if (policy->is_project_file) {
+        if (is_writable_inside(plan, real)) {
+            place_host(plan, MOUNT_READ, real);
+        }
+        return 0;
+    }
+
+    AUTO_FREE char *parent = path_parent(policy->file);
+    AUTO_FREE char *real_parent = realpath(parent, NULL);
+    if (is_writable_inside(plan, real) || is_writable_inside(plan, policy->file) ||
+        (real_parent && is_writable_inside(plan, real_parent))) {
+        return fail(error,
+                    "the sandbox could rewrite its own policy, %s; move the file, or use a staged "
+                    "workspace and narrower write grants",
+                    policy->file);
+    }
+    return 0;
+}
+
+static int conceal_default(Plan *plan, const char *variable, const char *fallback, Error *error)
+{
+    AUTO_FREE char *path = account_directory(variable, fallback);
+    AUTO_FREE char *real = path && access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
+    return real ? conceal(plan, real, error) : 0;
+}
+
+int guard_own_files(Plan *plan, const State *state, Error *error)
+{
+    if (access(CEILING_PATH, F_OK) == 0 || errno == EACCES) {
+        return fail(
+            error,
+            "this version of Cordon cannot enforce the administrator's ceiling in " CEILING_PATH
+            ", so it runs nothing while that file is there");
+    }
+    if (guard_policy_file(plan, error) < 0) {
+        return -1;
+    }
+
+    /* Another run may use the default place while this one has CORDON_HOME. */
+    if (conceal(plan, state->path, error) < 0 ||
+        conceal_default(plan, "XDG_STATE_HOME", ".local/state", error) < 0 ||
+        conceal_default(plan, "XDG_CACHE_HOME", ".cache", error) < 0) {
+        error_advise(error, "that is where Cordon keeps its own state");
+        return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,246 @@
+#include "plan/hide.h"
+
+#include <glob.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "base/units.h"
+#include "db/memos.h"
+#include "plan/patterns.h"
+#include "plan/placing.h"
+
+/* Listing a directory larger than this takes longer than asking the database. */
+#define LARGE_DIRECTORY (32 * KIB)
+
+/* In a direct workspace each one is a mount. */
+enum { MOST_HIDDEN = 4096 };
+
+typedef struct {
+    const Plan *plan;
+    const char *top; /* of the current walk */
+    List matched;
+    List shown;
+} Search;
+
+static void search_done(Search *search)
+{
+    list_done(&search->matched);
+    list_done(&search->shown);
+}
+
+static int list_default_names(const char *workspace, List *found, Error *error)
+{
+    AUTO_LIST List names = {0};
+    if (list_directory(AT_FDCWD, workspace, &names) < 0) {
+        return fail_errno(error, "cannot list the workspace %s", workspace);
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        if (is_hidden_by_default(names.items[i])) {
+            list_add(found, names.items[i]);
+        }
+    }
+    return 0;
+}
+
+/* A directory's change time moves with every name that comes or goes, once its tick has passed. */
+static int recall_default_names(const char *workspace, State *state, List *found, Error *error)
+{
+    struct stat status;
+    if (stat(workspace, &status) < 0 || (uint64_t)status.st_size < LARGE_DIRECTORY ||
+        clock_wall() - nanoseconds_from(status.st_ctim) < 2 * SECOND) {
+        return list_default_names(workspace, found, error);
+    }
+
+    AUTO_FREE char *name = text_format("hidden:%s", workspace);
+    AUTO_FREE char *stamp = text_format("%lx %lx %lld", status.st_dev, status.st_ino,
+                                        (long long)nanoseconds_from(status.st_ctim));
+    AUTO_FREE char *known = memo_recall(state, name, stamp);
+    if (known) {
+        *found = list_split(known, '/');
+        return 0;
+    }
+    if (list_default_names(workspace, found, error) < 0) {
+        return -1;
+    }
+    AUTO_FREE char *joined = list_join(found, "/");
+    memo_store(state, name, stamp, joined);
+    return 0;
+}
+
+static bool leads_to_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* A directory named .env is a Python environment. */
+static int find_defaults(Search *search, State *state, Error *error)
+{
+    const Plan *plan = search->plan;
+    AUTO_LIST List names = {0};
+    if (recall_default_names(plan->workspace, state, &names, error) < 0) {
+        return -1;
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(plan->workspace, names.items[i]);
+        Candidate candidate = {plan->workspace, path, false};
+        if (!leads_to_directory(path) && !patterns_cover(&plan->policy->show, &candidate)) {
+            list_add(&search->matched, path);
+        }
+    }
+    return 0;
+}
+
+/* Returns whether what lies inside needs a look too. */
+static bool consider(Search *search, const char *path, mode_t mode)
+{
+    const Policy *policy = search->plan->policy;
+    bool is_directory = S_ISDIR(mode) || (S_ISLNK(mode) && leads_to_directory(path));
+    Candidate candidate = {search->plan->workspace, path, is_directory};
+    if (!patterns_cover(&policy->hide, &candidate)) {
+        return !text_equals(path_name(path), ".git") &&
+               patterns_reach_into(&policy->hide, &candidate);
+    }
+    if (patterns_cover(&policy->show, &candidate)) {
+        list_add(&search->shown, path);
+        return false;
+    }
+    list_add(&search->matched, path);
+    return patterns_reach_into(&policy->show, &candidate);
+}
+
+static TreeStep visit(const TreeEntry *entry, void *context, Error *error)
+{
+    (void)error;
+    Search *search = context;
+    AUTO_FREE char *path = path_join(search->top, entry->path);
+    if (!consider(search, path, entry->status.st_mode) || !S_ISDIR(entry->status.st_mode)) {
+        return TREE_SKIP;
+    }
+    /* What the caller can neither enter nor chmod, the sandbox cannot either. */
+    bool is_closed =
+        faccessat(entry->parent, entry->name, X_OK, 0) < 0 && entry->status.st_uid != geteuid();
+    return is_closed ? TREE_SKIP : TREE_ENTER;
+}
+
+static int walk(Search *search, const char *top, Error *error)
+{
+    search->top = top;
+    if (tree_walk(AT_FDCWD, top, visit, search, error) < 0) {
+        return fail_within(error, "cannot look for files to hide in %s", top);
+    }
+    return 0;
+}
+
+/* A path of the host may be spelled through links, which the walk of the workspace would miss. */
+static int find_on_host(Search *search, const char *pattern, Error *error)
+{
+    CLEANUP(globfree) glob_t found = {0};
+    if (strstr(pattern, "**")) {
+        return fail(error, "hide %s: ** works only in patterns that start in the workspace",
+                    pattern);
+    }
+    glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &found);
+
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *name = path_name(found.gl_pathv[i]);
+        if (text_equals(name, ".") || text_equals(name, "..")) {
+            continue;
+        }
+        AUTO_FREE char *path = path_absolute("/", found.gl_pathv[i]);
+        AUTO_FREE char *real = realpath(path, NULL);
+        bool is_directory = leads_to_directory(path);
+        if (consider(search, path, is_directory ? S_IFDIR : S_IFREG) && is_directory && real &&
+            text_equals(real, path) && walk(search, path, error) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int find_all(Search *search, State *state, Error *error)
+{
+    const Plan *plan = search->plan;
+    bool has_relative = false;
+    for (size_t i = 0; i < plan->policy->hide.count; i++) {
+        const char *pattern = plan->policy->hide.items[i];
+        has_relative = has_relative || pattern[0] != '/';
+        if (pattern[0] == '/' && find_on_host(search, pattern, error) < 0) {
+            return -1;
+        }
+    }
+    if (!plan->workspace) {
+        return 0;
+    }
+    if (has_relative && walk(search, plan->workspace, error) < 0) {
+        return -1;
+    }
+    return find_defaults(search, state, error);
+}
+
+static bool holds_shown(const Search *search, const char *directory)
+{
+    for (size_t i = 0; i < search->shown.count; i++) {
+        if (path_below(search->shown.items[i], directory)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Hiding a link would hide nothing, so what it leads to is hidden, if that could be a secret. */
+static int conceal_match(Plan *plan, const char *path, Error *error)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    const Mount *outer = real ? layout_find(&plan->layout, real) : NULL;
+    bool is_link = real && !text_equals(real, path);
+    bool is_common = outer && (outer->kind == MOUNT_SYSTEM || outer->kind == MOUNT_DEVICE);
+    bool is_workspaces = plan->workspace && path_below(path, plan->workspace);
+    if (!real || is_reserved(real) || (is_link && is_common && is_workspaces)) {
+        return 0;
+    }
+    if (plan->hidden.count >= MOST_HIDDEN) {
+        return fail(error, "more than %d paths would be hidden; hide their directories instead",
+                    MOST_HIDDEN);
+    }
+    return conceal(plan, real, error);
+}
+
+/* A path that is hidden later may hold earlier ones, whose whiteouts could then not be made. */
+static void drop_inner_whiteouts(Mount *mount)
+{
+    list_sort_paths(&mount->removed);
+    List outermost = {0};
+    for (size_t i = 0; i < mount->removed.count; i++) {
+        const char *path = mount->removed.items[i];
+        if (outermost.count == 0 || !path_below(path, outermost.items[outermost.count - 1])) {
+            list_add(&outermost, path);
+        }
+    }
+    list_done(&mount->removed);
+    mount->removed = outermost;
+}
+
+int plan_hiding(Plan *plan, State *state, Error *error)
+{
+    CLEANUP(search_done) Search search = {.plan = plan};
+    if (find_all(&search, state, error) < 0) {
+        return -1;
+    }
+
+    list_sort_paths(&search.matched);
+    for (size_t i = 0; i < search.matched.count; i++) {
+        const char *path = search.matched.items[i];
+        if (!holds_shown(&search, path) && conceal_match(plan, path, error) < 0) {
+            return -1;
+        }
+    }
+    for (size_t i = 0; i < plan->layout.count; i++) {
+        drop_inner_whiteouts(&plan->layout.mounts[i]);
+    }
+    list_sort(&plan->hidden);
+    return 0;
+}

@@ -1,0 +1,7 @@
+/* Finds what a policy hides, and takes it out of the layout. Call it after every grant. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Leaves plan->hidden sorted. */
+int plan_hiding(Plan *plan, State *state, Error *error);

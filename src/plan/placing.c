@@ -1,0 +1,133 @@
+#include "plan/placing.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+Mount *place_host(Plan *plan, MountKind kind, const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0) {
+        return NULL;
+    }
+    if (S_ISLNK(status.st_mode)) {
+        errno = ELOOP;
+        return NULL;
+    }
+
+    Mount *mount = layout_add(&plan->layout, kind, path);
+    mount->mode = status.st_mode;
+    mount->owner = status.st_uid;
+    mount->group = status.st_gid;
+    return mount;
+}
+
+void place_text(Plan *plan, const char *path, const char *text)
+{
+    Mount *mount = layout_add(&plan->layout, MOUNT_FILE, path);
+    mount->mode = S_IFREG | 0644;
+    mount->text = text_copy(text);
+}
+
+void place_link(Plan *plan, const char *path, const char *target)
+{
+    Mount *mount = layout_add(&plan->layout, MOUNT_LINK, path);
+    mount->mode = S_IFLNK | 0777;
+    mount->text = text_copy(target);
+}
+
+/* Inside something of the host's, the host's own links are there already. */
+void place_alias(Plan *plan, const char *alias, const char *real)
+{
+    const Mount *outer = layout_find(&plan->layout, alias);
+    bool is_free = !outer || (outer->kind == MOUNT_PRIVATE && !text_equals(outer->path, alias));
+    if (is_free && !text_equals(alias, real)) {
+        place_link(plan, alias, real);
+    }
+}
+
+void pin_parents(Plan *plan, const char *path)
+{
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        AUTO_FREE char *parent = text_copy_part(path, (size_t)(slash - path));
+        const Mount *outer = layout_find(&plan->layout, parent);
+        if (!outer || outer->kind != MOUNT_WRITE || text_equals(outer->path, parent)) {
+            continue;
+        }
+
+        Mount like = *outer;
+        Mount *pin = layout_add(&plan->layout, MOUNT_WRITE, parent);
+        pin->mode = like.mode;
+        pin->owner = like.owner;
+        pin->group = like.group;
+    }
+}
+
+static bool is_asked_for(const Plan *plan, const Mount *mount)
+{
+    return mount->is_granted || (plan->workspace && text_equals(mount->path, plan->workspace));
+}
+
+/* What Cordon added by itself, such as a toolchain, gives way. */
+static int clear_below(Plan *plan, const char *path, Error *error)
+{
+    for (size_t i = plan->layout.count; i > 0; i--) {
+        const Mount *mount = &plan->layout.mounts[i - 1];
+        if (!path_below(mount->path, path)) {
+            continue;
+        }
+        if (is_asked_for(plan, mount)) {
+            return fail(error, "%s cannot be given to the sandbox, since %s is hidden from it",
+                        mount->path, path);
+        }
+        if (mount_is_from_host(mount) || mount->kind == MOUNT_MASK) {
+            layout_remove(&plan->layout, i - 1);
+        }
+    }
+    return 0;
+}
+
+bool is_concealed(const Plan *plan, const char *path)
+{
+    for (size_t i = 0; i < plan->hidden.count; i++) {
+        if (path_below(path, plan->hidden.items[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int conceal(Plan *plan, const char *path, Error *error)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0 || is_concealed(plan, path)) {
+        return 0;
+    }
+    if (clear_below(plan, path, error) < 0) {
+        return -1;
+    }
+
+    Mount *outer = layout_find(&plan->layout, path);
+    if (!mount_is_from_host(outer)) {
+        return 0;
+    }
+    list_add(&plan->hidden, path);
+    if (outer->kind == MOUNT_STAGED) {
+        list_add(&outer->removed, path_below(path, outer->path));
+        return 0;
+    }
+
+    /* A mask moves with its directory, and at the new path the next run would not hide it. */
+    pin_parents(plan, path);
+    layout_add(&plan->layout, MOUNT_MASK, path)->mode = S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG;
+    return 0;
+}
+
+bool is_reserved(const char *path)
+{
+    return path_below(GUEST_PATH, path) || path_below(path, OWN_DIRECTORY) ||
+           path_below(path, "/proc") || path_below(path, "/sys") ||
+           (path_below(path, "/dev") && !text_after(path, "/dev/shm/"));
+}

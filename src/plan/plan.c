@@ -1,0 +1,47 @@
+#include "plan/plan.h"
+
+#include "plan/environment.h"
+#include "plan/git_setup.h"
+#include "plan/grants.h"
+#include "plan/guard.h"
+#include "plan/hide.h"
+#include "plan/system.h"
+#include "plan/toolchains.h"
+#include "plan/workspace.h"
+
+/* What is added later replaces what was at the same path, so the user's own grants come last. */
+int plan_make(Plan *plan, const Policy *policy, State *state, Error *error)
+{
+    plan->policy = policy;
+    if (plan_system(plan, error) < 0 || plan_workspace(plan, error) < 0) {
+        return -1;
+    }
+    plan_toolchains(plan);
+    if (plan_grants(plan, error) < 0 || guard_own_files(plan, state, error) < 0 ||
+        plan_hiding(plan, state, error) < 0) {
+        return -1;
+    }
+    plan_environment(plan);
+    plan_git(plan);
+    return 0;
+}
+
+void plan_done(Plan *plan)
+{
+    layout_done(&plan->layout);
+    free(plan->home);
+    free(plan->workspace);
+    git_repository_done(&plan->git);
+    list_done(&plan->roots);
+    list_done(&plan->hidden);
+    list_done(&plan->untracked);
+    list_done(&plan->tracked);
+    list_done(&plan->environment);
+    list_done(&plan->warnings);
+    *plan = (Plan){0};
+}
+
+const char *plan_directory(const Plan *plan)
+{
+    return plan->workspace ? plan->workspace : plan->home;
+}

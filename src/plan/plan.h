@@ -1,0 +1,32 @@
+/*
+ * From a policy and the host as it is now, to all that a sandbox is given: its files and its
+ * environment. Making a plan changes nothing on the host.
+ */
+#pragma once
+
+#include "db/state.h"
+#include "git/repository.h"
+#include "isolation/layout.h"
+#include "policy/policy.h"
+
+/* Paths are absolute, with links resolved. */
+typedef struct {
+    const Policy *policy;
+    Layout layout;
+    char *home;
+    char *workspace; /* NULL if there is none */
+    GitRepository git;
+    List roots;       /* the staged directories, the workspace first */
+    List hidden;      /* sorted */
+    List untracked;   /* the hidden paths of the workspace that git's index lacks, below it */
+    List tracked;     /* and the hidden files that it has */
+    List environment; /* NAME=VALUE */
+    List warnings;
+} Plan;
+
+int plan_make(Plan *plan, const Policy *policy, State *state, Error *error);
+void plan_done(Plan *plan);
+#define AUTO_PLAN CLEANUP(plan_done)
+
+/* Where the command starts. */
+const char *plan_directory(const Plan *plan);
