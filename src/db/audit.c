@@ -168,7 +168,8 @@ static int verify_record(const AuditRecord *record, void *context, Error *error)
 
     Digest hash = hash_record(record, &log->head);
     if (!record->fields[AUDIT_HASH] || !text_equals(hash.text, record->fields[AUDIT_HASH])) {
-        return fail(error, "the audit log is broken: record %lld does not match its hash", expected);
+        return fail(error, "the audit log is broken: record %lld does not match its hash",
+                    expected);
     }
     log->count++;
     log->head = hash;

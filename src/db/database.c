@@ -44,8 +44,9 @@ static int read_version(State *state, Error *error)
 
     int64_t version = query_take_number(&query);
     if (version < 0 || version > SCHEMA_VERSION) {
-        return fail(error, "%s/" DATABASE_NAME " has format %lld, and this Cordon reads up to %d; "
-                           "upgrade Cordon",
+        return fail(error,
+                    "%s/" DATABASE_NAME " has format %lld, and this Cordon reads up to %d; "
+                    "upgrade Cordon",
                     state->path, (long long)version, SCHEMA_VERSION);
     }
     return (int)version;

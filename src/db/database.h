@@ -9,7 +9,8 @@
 /* Opens state->database and brings its schema up to date. Every call below does this itself. */
 int database_connect(State *state, Error *error);
 
-/* Starts a transaction that writes. database_end commits it if `result` is 0, and else undoes it. */
+/* Starts a transaction that writes. database_end commits it if `result` is 0, and else undoes it.
+ */
 int database_begin(State *state, Error *error);
 int database_end(State *state, int result, Error *error);
 

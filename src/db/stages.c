@@ -8,13 +8,20 @@
     "root, path, new_mode, old_mode, old_inode, old_size, old_modified, old_changed, overtaken,"   \
     " index_digest"
 
-void stage_done(Stage *stage)
+void stage_drop_changes(Stage *stage)
 {
     for (size_t i = 0; i < stage->change_count; i++) {
         free(stage->changes[i].path);
         free(stage->changes[i].index_digest);
     }
     free(stage->changes);
+    stage->changes = NULL;
+    stage->change_count = 0;
+}
+
+void stage_done(Stage *stage)
+{
+    stage_drop_changes(stage);
     free(stage->command);
     free(stage->user);
     free(stage->agent);
@@ -24,11 +31,16 @@ void stage_done(Stage *stage)
     *stage = (Stage){0};
 }
 
+bool stage_is_worth_keeping(const Stage *stage)
+{
+    return stage->change_count > 0 || (stage->phase == STAGE_RUNNING && stage->roots.count > 0);
+}
+
 static int save_changes(State *state, const Stage *stage, Error *error)
 {
     AUTO_QUERY Query query = {0};
-    const char *sql =
-        "REPLACE INTO changes (stage, position, " CHANGE_COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?)";
+    const char *sql = "REPLACE INTO changes (stage, position, " CHANGE_COLUMNS
+                      ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?)";
     if (query_prepare(&query, state, sql, error) < 0) {
         return -1;
     }

@@ -45,8 +45,12 @@ typedef struct {
     size_t change_count;
 } Stage;
 
+void stage_drop_changes(Stage *stage);
 void stage_done(Stage *stage);
 #define AUTO_STAGE CLEANUP(stage_done)
+
+/* Whether it has changes, or may have some that could not be listed. */
+bool stage_is_worth_keeping(const Stage *stage);
 
 /* The calls that write need a transaction around them. stage_save writes the changes too. */
 int stage_save(State *state, const Stage *stage, Error *error);

@@ -62,8 +62,8 @@ static int open_directory(const char *path)
 int state_open(State *state, Error *error)
 {
     const char *chosen = getenv("CORDON_HOME");
-    AUTO_FREE char *path = chosen && *chosen ? text_copy(chosen)
-                                             : account_directory("XDG_STATE_HOME", ".local/state");
+    AUTO_FREE char *path =
+        chosen && *chosen ? text_copy(chosen) : account_directory("XDG_STATE_HOME", ".local/state");
     if (!path) {
         return fail(error, "there is no home directory to keep state in; set CORDON_HOME");
     }
@@ -71,7 +71,8 @@ int state_open(State *state, Error *error)
     AUTO_CLOSE int directory = open_directory(path);
     AUTO_FREE char *real_path = directory < 0 ? NULL : realpath(path, NULL);
     if (!real_path) {
-        error_set_errno(error, "cannot use the state directory %s, which holds the audit log", path);
+        error_set_errno(error, "cannot use the state directory %s, which holds the audit log",
+                        path);
         error_advise(error, "set CORDON_HOME to a directory that you can write");
         return -1;
     }

@@ -25,7 +25,8 @@ int trust_require(State *state, const Policy *policy, Error *error)
 static int store(State *state, const Policy *policy, const Caller *caller, Error *error)
 {
     AUTO_QUERY Query query = {0};
-    if (query_prepare(&query, state, "REPLACE INTO trust (path, digest) VALUES (?, ?)", error) < 0) {
+    if (query_prepare(&query, state, "REPLACE INTO trust (path, digest) VALUES (?, ?)", error) <
+        0) {
         return -1;
     }
     query_bind_text(&query, policy->file);

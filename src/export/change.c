@@ -1,0 +1,86 @@
+#include "export/change.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "git/repository.h"
+
+const char *change_verb(const Change *change)
+{
+    if (change->old_mode == 0) {
+        return "added";
+    }
+    return change->new_mode == 0 ? "deleted" : "modified";
+}
+
+char *change_label(const Stage *stage, const Change *change)
+{
+    return path_join(change->root == 0 ? "" : stage->roots.items[change->root], change->path);
+}
+
+bool change_is_implied(const Stage *stage, size_t position)
+{
+    const Change *change = &stage->changes[position];
+    const Change *next = position + 1 < stage->change_count ? change + 1 : NULL;
+    bool comes_or_goes = change->old_mode == 0 || change->new_mode == 0;
+    return comes_or_goes && next && next->root == change->root &&
+           path_below(next->path, change->path);
+}
+
+size_t stage_count_changes(const Stage *stage)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < stage->change_count; i++) {
+        count += !change_is_implied(stage, i);
+    }
+    return count;
+}
+
+static int compare_changes(const void *left_item, const void *right_item)
+{
+    const Change *left = left_item;
+    const Change *right = right_item;
+    if (left->root != right->root) {
+        return left->root < right->root ? -1 : 1;
+    }
+    return path_compare(left->path, right->path);
+}
+
+void stage_sort_changes(Stage *stage)
+{
+    if (stage->change_count > 0) {
+        qsort(stage->changes, stage->change_count, sizeof(Change), compare_changes);
+    }
+}
+
+const Change *stage_find_change(const Stage *stage, size_t root, const char *path)
+{
+    Change wanted = {.root = root, .path = (char *)path};
+    return bsearch(&wanted, stage->changes, stage->change_count, sizeof(Change), compare_changes);
+}
+
+bool change_is_git_data(const Change *change)
+{
+    return change->root > 0 || git_is_internal_path(change->path);
+}
+
+bool change_is_on_host(const Roots *roots, const Change *change, const struct stat *host)
+{
+    int host_root = roots->hosts[change->root];
+    int upper_root = roots->uppers[change->root];
+    if ((host->st_mode & (S_IFMT | PERMISSION_BITS)) != change->new_mode) {
+        return false;
+    }
+
+    if (S_ISLNK(change->new_mode)) {
+        AUTO_FREE char *old_target = read_link(host_root, change->path);
+        AUTO_FREE char *new_target = read_link(upper_root, change->path);
+        return old_target && new_target && text_equals(old_target, new_target);
+    }
+    if (S_ISREG(change->new_mode)) {
+        AUTO_CLOSE int old_file = open_regular(host_root, change->path);
+        AUTO_CLOSE int new_file = open_regular(upper_root, change->path);
+        return old_file >= 0 && new_file >= 0 && same_contents(old_file, new_file) == 1;
+    }
+    return true;
+}

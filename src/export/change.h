@@ -1,0 +1,29 @@
+/* Questions about a stage's changes. Returned strings are the caller's to free. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "export/roots.h"
+
+/* "added", "deleted" or "modified". */
+const char *change_verb(const Change *change);
+
+/* The path as a person knows it: from the workspace, or absolute if it lies in another root. */
+char *change_label(const Stage *stage, const Change *change);
+
+/* Whether this only makes or removes the directory of the next change, and so goes unsaid. */
+bool change_is_implied(const Stage *stage, size_t position);
+
+/* The changes that are not implied. */
+size_t stage_count_changes(const Stage *stage);
+
+void stage_sort_changes(Stage *stage);
+
+/* NULL if the path has no change. */
+const Change *stage_find_change(const Stage *stage, size_t root, const char *path);
+
+/* Whether it lies in git's own data, which a patch cannot carry. */
+bool change_is_git_data(const Change *change);
+
+/* Whether the host already has what the change would put there. `host` is its status there. */
+bool change_is_on_host(const Roots *roots, const Change *change, const struct stat *host);

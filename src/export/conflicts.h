@@ -1,0 +1,16 @@
+/* Whether a change can still be applied to the host as it is now. It changes nothing. */
+#pragma once
+
+#include "export/roots.h"
+
+typedef enum {
+    STANDING_PENDING, /* the host has what it had when the run began */
+    STANDING_DONE,    /* the host has the result already */
+    STANDING_CONFLICT,
+    STANDING_FORBIDDEN, /* the caller may not write there */
+} Standing;
+
+Standing change_standing(const Stage *stage, const Roots *roots, const Change *change);
+
+/* What apply calls a file while it is being written. The caller frees it. */
+char *stage_temporary_name(const Stage *stage);

@@ -1,0 +1,17 @@
+/*
+ * A stage as a patch that `git apply` takes. Git itself writes it, in a new, empty repository and
+ * with none of the user's or the workspace's settings, so nothing a sandbox wrote can steer it.
+ */
+#pragma once
+
+#include "export/roots.h"
+
+typedef enum { PATCH_FULL, PATCH_STAT } PatchStyle;
+
+/* Whether a patch shows this change: it cannot hold git's own data, empty directories or most
+ * modes. */
+bool patch_carries(const Change *change);
+
+/* Writes to standard output; on a terminal, with control characters escaped. */
+int patch_print(const State *state, const Stage *stage, const Roots *roots, PatchStyle style,
+                Error *error);

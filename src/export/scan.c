@@ -1,0 +1,289 @@
+#include "export/scan.h"
+
+#include <sys/xattr.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "export/change.h"
+#include "git/index.h"
+
+enum { MOST_NOTES = 5 };
+
+typedef struct {
+    Stage *stage;
+    const Roots *roots;
+    const ScanOptions *options;
+    size_t root;
+    char *opaque; /* the outermost opaque directory that the walk is in, or has just left */
+} Scan;
+
+static int host_root(const Scan *scan)
+{
+    return scan->roots->hosts[scan->root];
+}
+
+static char *absolute(const Scan *scan, const char *path)
+{
+    return path_join(scan->stage->roots.items[scan->root], path);
+}
+
+static bool is_hidden(const Scan *scan, const char *path)
+{
+    AUTO_FREE char *whole = absolute(scan, path);
+    return path_is_within(whole, &scan->stage->hidden);
+}
+
+static bool holds_hidden(const Scan *scan, const char *path)
+{
+    AUTO_FREE char *whole = absolute(scan, path);
+    for (size_t i = 0; i < scan->stage->hidden.count; i++) {
+        if (path_below(scan->stage->hidden.items[i], whole)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note(const Scan *scan, const char *path, const char *reason)
+{
+    if (scan->options->notes->count < MOST_NOTES) {
+        list_adopt(scan->options->notes, text_format("%s is not kept: %s", path, reason));
+    }
+}
+
+static bool is_since_start(const Scan *scan, const struct stat *status)
+{
+    return nanoseconds_from(status->st_ctim) > scan->stage->started;
+}
+
+/* `host` has a mode of 0 if nothing is there. */
+static Change describe(const Scan *scan, const char *path, const struct stat *host, mode_t new_mode)
+{
+    /* A directory's time moves with its entries, which are judged one by one. */
+    bool is_own_time = !S_ISDIR(host->st_mode) || S_ISDIR(new_mode);
+    return (Change){
+        .root = scan->root,
+        .path = (char *)path,
+        .new_mode = new_mode & (S_IFMT | PERMISSION_BITS),
+        .old_mode = host->st_mode,
+        .old_inode = host->st_ino,
+        .old_size = host->st_size,
+        .old_modified = nanoseconds_from(host->st_mtim),
+        .old_changed = nanoseconds_from(host->st_ctim),
+        .overtaken = is_own_time && is_since_start(scan, host),
+    };
+}
+
+static void record(const Scan *scan, Change change)
+{
+    change.path = text_copy(change.path);
+    APPEND(scan->stage->changes, scan->stage->change_count, change);
+}
+
+typedef struct {
+    const Scan *scan;
+    const char *top;
+} Deletion;
+
+/* The sandbox never saw hidden files, so it cannot have meant to delete them. */
+static TreeStep delete_entry(const TreeEntry *entry, void *context, Error *error)
+{
+    (void)error;
+    const Deletion *deletion = context;
+    AUTO_FREE char *path = path_join(deletion->top, entry->path);
+    if (is_hidden(deletion->scan, path)) {
+        return TREE_SKIP;
+    }
+    if (!holds_hidden(deletion->scan, path)) {
+        record(deletion->scan, describe(deletion->scan, path, &entry->status, 0));
+    }
+    return TREE_ENTER;
+}
+
+static int delete_contents(const Scan *scan, const char *path, const struct stat *host,
+                           Error *error)
+{
+    Deletion deletion = {scan, path};
+    if (!S_ISDIR(host->st_mode)) {
+        return 0;
+    }
+    return tree_walk(host_root(scan), path, delete_entry, &deletion, error);
+}
+
+static int delete_tree(const Scan *scan, const char *path, const struct stat *host, Error *error)
+{
+    if (host->st_mode == 0 || is_hidden(scan, path)) {
+        return 0;
+    }
+    if (!holds_hidden(scan, path)) {
+        record(scan, describe(scan, path, host, 0));
+    }
+    return delete_contents(scan, path, host, error);
+}
+
+static int examine_host(const Scan *scan, const char *path, struct stat *host, Error *error)
+{
+    if (stat_exactly(host_root(scan), path, host) == 0) {
+        return 0;
+    }
+    *host = (struct stat){0};
+    return means_absent(errno) ? 0 : fail_errno(error, "cannot examine %.200s", path);
+}
+
+static int delete_missing(const Scan *scan, const char *directory, Error *error)
+{
+    AUTO_LIST List names = {0};
+    if (list_directory(host_root(scan), directory, &names) < 0) {
+        return fail_errno(error, "cannot list %s", directory);
+    }
+
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(directory, names.items[i]);
+        struct stat status;
+        if (stat_exactly(scan->roots->uppers[scan->root], path, &status) == 0) {
+            continue;
+        }
+        if (examine_host(scan, path, &status, error) < 0 ||
+            delete_tree(scan, path, &status, error) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static ssize_t read_mark(const TreeEntry *entry, const char *name, char *value, size_t size)
+{
+    AUTO_FREE char *path = path_join(fd_path(entry->parent).text, entry->name);
+    return lgetxattr(path, name, value, size);
+}
+
+static bool is_opaque(Scan *scan, const TreeEntry *entry)
+{
+    if (scan->opaque && path_below(entry->path, scan->opaque)) {
+        return true;
+    }
+    char value = 0;
+    if (read_mark(entry, "user.overlay.opaque", &value, 1) != 1 || value != 'y') {
+        return false;
+    }
+    text_replace(&scan->opaque, entry->path);
+    return true;
+}
+
+/* The overlay marks what it copied from the host. If the host lacks it now, it was deleted there.
+ */
+static bool was_deleted_on_host(const Scan *scan, const TreeEntry *entry)
+{
+    AUTO_FREE char *parent = path_parent(entry->path);
+    struct stat status;
+    return stat_exactly(host_root(scan), parent, &status) == 0 && is_since_start(scan, &status) &&
+           read_mark(entry, "user.overlay.origin", NULL, 0) >= 0;
+}
+
+static char *index_digest_of(int root, const char *path)
+{
+    AUTO_CLOSE int file = open_regular(root, path);
+    return file < 0 ? NULL : git_index_digest(file);
+}
+
+/* Even `git status` rewrites the index. Returns false if that is all that happened to it. */
+static bool compare_index(const Scan *scan, Change *change)
+{
+    if (!text_equals(path_name(change->path), "index") || !change_is_git_data(change)) {
+        return true;
+    }
+
+    AUTO_FREE char *path = absolute(scan, change->path);
+    const ScanOptions *options = scan->options;
+    AUTO_FREE char *before = NULL;
+    if (options->index >= 0 && text_equals(path, options->index_path)) {
+        before = git_index_digest(options->index);
+    } else if (!change->overtaken) {
+        before = index_digest_of(host_root(scan), change->path);
+    }
+
+    AUTO_FREE char *after = index_digest_of(scan->roots->uppers[scan->root], change->path);
+    if (before && after && text_equals(before, after)) {
+        return false;
+    }
+    change->index_digest = take_text(&before);
+    return true;
+}
+
+static int compare_entry(Scan *scan, const TreeEntry *entry, const struct stat *host, Error *error)
+{
+    Change change = describe(scan, entry->path, host, entry->status.st_mode);
+    if (host->st_mode == 0) {
+        change.overtaken = was_deleted_on_host(scan, entry);
+    }
+    if (!change_is_on_host(scan->roots, &change, host) && compare_index(scan, &change)) {
+        record(scan, change);
+    }
+
+    if (!S_ISDIR(change.new_mode)) {
+        return delete_contents(scan, entry->path, host, error);
+    }
+    bool replaces_all = is_opaque(scan, entry) && S_ISDIR(host->st_mode);
+    return replaces_all ? delete_missing(scan, entry->path, error) : 0;
+}
+
+/* The mode that was recorded is the one that counts, so the copy may be made readable. */
+static int lend_access(const TreeEntry *entry, Error *error)
+{
+    mode_t mode = entry->status.st_mode;
+    mode_t needed = S_ISDIR(mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    if ((mode & needed) != needed && change_mode(entry->parent, entry->name, mode | needed) < 0) {
+        return fail_errno(error, "cannot read the staged %s", entry->path);
+    }
+    return 0;
+}
+
+static TreeStep scan_entry(const TreeEntry *entry, void *context, Error *error)
+{
+    Scan *scan = context;
+    mode_t mode = entry->status.st_mode;
+    bool is_ordinary = S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+    struct stat host;
+    if (examine_host(scan, entry->path, &host, error) < 0) {
+        return TREE_FAIL;
+    }
+
+    bool covers_hidden = !S_ISDIR(mode) && is_ordinary && holds_hidden(scan, entry->path);
+    if (is_hidden(scan, entry->path) || covers_hidden) {
+        if (is_ordinary) {
+            note(scan, entry->path, "it would replace what is hidden (see --show)");
+        }
+        return TREE_SKIP;
+    }
+    if (!is_ordinary) {
+        if (S_ISFIFO(mode)) {
+            note(scan, entry->path, "only files, directories and links are");
+        }
+        return delete_tree(scan, entry->path, &host, error) < 0 ? TREE_FAIL : TREE_SKIP;
+    }
+    if (lend_access(entry, error) < 0 || compare_entry(scan, entry, &host, error) < 0) {
+        return TREE_FAIL;
+    }
+    return TREE_ENTER;
+}
+
+int scan_changes(Stage *stage, const Roots *roots, const ScanOptions *options, Error *error)
+{
+    for (size_t root = 0; root < roots->count; root++) {
+        Scan scan = {.stage = stage, .roots = roots, .options = options, .root = root};
+        if (faccessat(roots->uppers[root], ".", R_OK | X_OK, 0) < 0) {
+            chmod(fd_path(roots->uppers[root]).text, S_IRWXU);
+        }
+        int result = tree_walk(roots->uppers[root], "", scan_entry, &scan, error);
+        free(scan.opaque);
+        if (result < 0) {
+            stage_drop_changes(stage);
+            return fail_within(error, "cannot list the changes");
+        }
+    }
+    stage_sort_changes(stage);
+    return 0;
+}

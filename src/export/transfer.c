@@ -1,0 +1,208 @@
+#include "export/transfer.h"
+
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "export/change.h"
+
+/* One change at its place on the host. */
+typedef struct {
+    const Change *change;
+    int upper_root;
+    int parent;
+    const char *name;
+    const char *temporary;
+    struct stat owner; /* whose the result should be */
+} Place;
+
+typedef int Step(const Place *place);
+
+static bool changes_kind(const Change *change)
+{
+    return change->new_mode == 0 || S_ISDIR(change->old_mode) != S_ISDIR(change->new_mode);
+}
+
+static bool needs_removal(const Change *change)
+{
+    return change->old_mode != 0 && changes_kind(change);
+}
+
+/* After an interruption the new kind may be there already, and must stay. */
+static int remove_old(const Place *place)
+{
+    int flags = S_ISDIR(place->change->old_mode) ? AT_REMOVEDIR : 0;
+    if (unlinkat(place->parent, place->name, flags) == 0) {
+        return 0;
+    }
+    return errno == ENOENT || (errno == EISDIR && S_ISDIR(place->change->new_mode)) ? 0 : -1;
+}
+
+/* Root gives files to the workspace's owner. Anyone keeps the group of what they replace. */
+static int give_to_owner(const Place *place, const char *name)
+{
+    const struct stat *owner = &place->owner;
+    if (geteuid() == 0) {
+        return fchownat(place->parent, name, owner->st_uid, owner->st_gid, AT_SYMLINK_NOFOLLOW);
+    }
+    if (place->change->old_mode == 0 ||
+        fchownat(place->parent, name, (uid_t)-1, owner->st_gid, AT_SYMLINK_NOFOLLOW) == 0) {
+        return 0;
+    }
+    return errno == EPERM ? 0 : -1;
+}
+
+static int write_file(const Place *place)
+{
+    AUTO_CLOSE int source = open_regular(place->upper_root, place->change->path);
+    struct stat status;
+    if (source < 0 || fstat(source, &status) < 0) {
+        return -1;
+    }
+
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    AUTO_CLOSE int target = openat(place->parent, place->temporary, flags, 0600);
+    if (target < 0 || copy_contents(source, target) < 0 ||
+        fchmod(target, place->change->new_mode & PERMISSION_BITS) < 0) {
+        return -1;
+    }
+    /* Build tools go by these times, so what was built inside stays up to date. */
+    return futimens(target, (struct timespec[]){status.st_atim, status.st_mtim});
+}
+
+static int write_link(const Place *place)
+{
+    AUTO_FREE char *target = read_link(place->upper_root, place->change->path);
+    return target ? symlinkat(target, place->parent, place->temporary) : -1;
+}
+
+static int make_directory(const Place *place)
+{
+    if (S_ISDIR(place->change->old_mode)) {
+        return 0;
+    }
+    if (mkdirat(place->parent, place->name, S_IRWXU) < 0 && errno != EEXIST) {
+        return -1;
+    }
+    return give_to_owner(place, place->name);
+}
+
+static bool needs_creation(const Change *change)
+{
+    return change->new_mode != 0;
+}
+
+static int create_new(const Place *place)
+{
+    mode_t mode = place->change->new_mode;
+    if (S_ISDIR(mode)) {
+        return make_directory(place);
+    }
+
+    unlinkat(place->parent, place->temporary, 0);
+    if ((S_ISLNK(mode) ? write_link(place) : write_file(place)) == 0 &&
+        give_to_owner(place, place->temporary) == 0 &&
+        renameat(place->parent, place->temporary, place->parent, place->name) == 0) {
+        return 0;
+    }
+    int number = errno;
+    unlinkat(place->parent, place->temporary, 0);
+    errno = number;
+    return -1;
+}
+
+static bool needs_directory_mode(const Change *change)
+{
+    return S_ISDIR(change->new_mode);
+}
+
+/* A setgid bit that the host's directory has, or inherited, is the host's business. */
+static int set_directory_mode(const Place *place)
+{
+    struct stat status;
+    if (stat_exactly(place->parent, place->name, &status) < 0) {
+        return -1;
+    }
+    mode_t kept = status.st_mode & (S_ISGID | S_ISVTX);
+    return change_mode(place->parent, place->name,
+                       kept | (place->change->new_mode & PERMISSION_BITS));
+}
+
+static int step_with_access(const Place *place, Step *step)
+{
+    struct stat status;
+    if (faccessat(place->parent, ".", W_OK, 0) == 0 || fstat(place->parent, &status) < 0) {
+        return step(place);
+    }
+
+    FdPath parent = fd_path(place->parent);
+    if (chmod(parent.text, status.st_mode | S_IRWXU) < 0) {
+        return -1;
+    }
+    int result = step(place);
+    int number = errno;
+    chmod(parent.text, status.st_mode);
+    errno = number;
+    return result;
+}
+
+static int take_step(const Stage *stage, const Roots *roots, const Change *change, Step *step)
+{
+    int host = roots->hosts[change->root];
+    AUTO_FREE char *parent_path = path_parent(change->path);
+    AUTO_FREE char *temporary = stage_temporary_name(stage);
+    AUTO_CLOSE int parent = open_exactly(host, parent_path, O_PATH | O_DIRECTORY);
+    Place place = {
+        .change = change,
+        .upper_root = roots->uppers[change->root],
+        .parent = parent,
+        .name = path_name(change->path),
+        .temporary = temporary,
+    };
+
+    bool replaces = parent >= 0 && !changes_kind(change) && change->old_mode != 0 &&
+                    stat_exactly(parent, place.name, &place.owner) == 0;
+    if (parent < 0 || (!replaces && fstat(host, &place.owner) < 0)) {
+        return -1;
+    }
+    return step_with_access(&place, step);
+}
+
+/* The stage is deleted next, so its contents must be safely on the host's disk first. */
+static int flush(const Stage *stage, const Roots *roots, Error *error)
+{
+    for (size_t i = 0; i < roots->count; i++) {
+        AUTO_CLOSE int root = open_exactly(roots->hosts[i], "", O_RDONLY | O_DIRECTORY);
+        if (root < 0 || syncfs(root) < 0) {
+            return fail_errno(error, "cannot write %s to disk", stage->roots.items[i]);
+        }
+    }
+    return 0;
+}
+
+int transfer_changes(const Stage *stage, const Roots *roots, const Standing *standings,
+                     Error *error)
+{
+    static const struct {
+        bool (*is_needed)(const Change *change);
+        Step *step;
+        bool is_deepest_first;
+    } passes[] = {
+        {needs_removal, remove_old, true},
+        {needs_creation, create_new, false},
+        {needs_directory_mode, set_directory_mode, true},
+    };
+
+    for (size_t pass = 0; pass < LENGTH(passes); pass++) {
+        for (size_t i = 0; i < stage->change_count; i++) {
+            size_t position = passes[pass].is_deepest_first ? stage->change_count - 1 - i : i;
+            const Change *change = &stage->changes[position];
+            if (standings[position] == STANDING_PENDING && passes[pass].is_needed(change) &&
+                take_step(stage, roots, change, passes[pass].step) < 0) {
+                AUTO_FREE char *label = change_label(stage, change);
+                return fail_errno(error, "cannot apply the change to %s", label);
+            }
+        }
+    }
+    return flush(stage, roots, error);
+}

@@ -1,0 +1,11 @@
+/*
+ * Writes a stage's changes to the host. Every path is opened beneath its root without following a
+ * link, and each file appears whole by a rename. Stopped at any point, it can be run again.
+ */
+#pragma once
+
+#include "export/conflicts.h"
+
+/* `standings` has one entry for each change, and each is pending or done. */
+int transfer_changes(const Stage *stage, const Roots *roots, const Standing *standings,
+                     Error *error);
