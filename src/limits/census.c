@@ -76,7 +76,8 @@ Census census_take(int processes)
         AUTO_LIST List fields = read_stat(processes, all.items[i]);
         census.tasks += field_of(&fields, STAT_THREADS);
         census.runnable += fields.count > 0 && fields.items[STAT_STATE][0] == 'R';
-        census.resident += resident_pages(processes, all.items[i], &fields) * (uint64_t)getpagesize();
+        census.resident +=
+            resident_pages(processes, all.items[i], &fields) * (uint64_t)getpagesize();
         for (size_t field = STAT_FIRST_TIME; field <= STAT_LAST_TIME; field++) {
             census.cpu_time += (Nanoseconds)field_of(&fields, field) * tick;
         }

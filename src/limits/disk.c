@@ -94,7 +94,8 @@ uint64_t disk_meter_read(DiskMeter *meter, uint64_t room, bool is_final)
         at_most += area->used_at_walk + filled_since(area->free_at_walk, free_space(area->path));
     }
 
-    /* Space that others freed can mask what the sandbox took, so its own areas are walked anyway. */
+    /* Space that others freed can mask what the sandbox took, so its own areas are walked anyway.
+     */
     Nanoseconds begun = clock_steady();
     bool is_due = is_final || begun >= meter->next_walk;
     uint64_t used = 0;

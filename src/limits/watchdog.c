@@ -145,7 +145,8 @@ static Census take_census(const Watchdog *watchdog)
 static LimitKind look(Watchdog *watchdog, History *history)
 {
     struct stat scratch;
-    if (history->ticks++ % TICKS_PER_SEARCH == 0 && fstat(watchdog->sandbox.scratch, &scratch) == 0) {
+    if (history->ticks++ % TICKS_PER_SEARCH == 0 &&
+        fstat(watchdog->sandbox.scratch, &scratch) == 0) {
         history->nameless = census_nameless_files(watchdog->sandbox.processes, scratch.st_dev);
     }
 
@@ -170,7 +171,8 @@ static LimitKind look(Watchdog *watchdog, History *history)
 static _Noreturn void watch(Watchdog *watchdog, int supervisor)
 {
     const Watched *sandbox = &watchdog->sandbox;
-    int kept[] = {sandbox->pidfd, sandbox->channel, sandbox->processes, sandbox->scratch, supervisor};
+    int kept[] = {sandbox->pidfd, sandbox->channel, sandbox->processes, sandbox->scratch,
+                  supervisor};
     close_all_but(kept, LENGTH(kept));
     setsid();
 
@@ -217,7 +219,7 @@ bool watchdog_is_throttling(const Watchdog *watchdog)
     return last > 0 && clock_steady() - last < LONGEST_THROTTLE;
 }
 
-static void stop(Watchdog *watchdog)
+static void end_process(Watchdog *watchdog)
 {
     if (watchdog->pid > 0) {
         kill(watchdog->pid, SIGKILL);
@@ -227,32 +229,38 @@ static void stop(Watchdog *watchdog)
     close_fd(&watchdog->pidfd);
 }
 
-/* A command can pass a limit, and fail of it, between two looks. */
-static LimitKind look_back(Watchdog *watchdog, bool has_command_failed)
+void watchdog_stop(Watchdog *watchdog, bool has_command_failed)
 {
-    if (cgroup_was_hit(&watchdog->restraints->cgroup, CONTROL_MEMORY)) {
-        return LIMIT_MEMORY;
+    end_process(watchdog);
+    if (watchdog->readings->fired == LIMIT_NONE && has_command_failed) {
+        Census census = take_census(watchdog);
+        /* The command itself has gone by now, and was one of them. */
+        census.tasks++;
+        watchdog->readings->fired =
+            is_over_processes(watchdog, &census) ? LIMIT_PROCESSES : LIMIT_NONE;
     }
-    Census census = has_command_failed ? take_census(watchdog) : (Census){0};
-    /* The command itself has gone by now, and was one of them. */
-    census.tasks += has_command_failed;
-    if (is_over_processes(watchdog, &census)) {
-        return LIMIT_PROCESSES;
-    }
-    return is_over_disk(watchdog, &(History){0}, true) ? LIMIT_DISK : LIMIT_NONE;
 }
 
-void watchdog_conclude(Watchdog *watchdog, bool has_command_failed)
+void watchdog_look_back(Watchdog *watchdog)
 {
-    stop(watchdog);
-    if (watchdog->readings->fired == LIMIT_NONE) {
-        watchdog->readings->fired = look_back(watchdog, has_command_failed);
+    const Cgroup *cgroup = &watchdog->restraints->cgroup;
+    Readings *readings = watchdog->readings;
+    if (readings->fired != LIMIT_NONE) {
+        return;
+    }
+
+    if (cgroup_was_hit(cgroup, CONTROL_MEMORY)) {
+        readings->fired = LIMIT_MEMORY;
+    } else if (cgroup_was_hit(cgroup, CONTROL_PROCESSES)) {
+        readings->fired = LIMIT_PROCESSES;
+    } else if (is_over_disk(watchdog, &(History){0}, true)) {
+        readings->fired = LIMIT_DISK;
     }
 }
 
 void watchdog_done(Watchdog *watchdog)
 {
-    stop(watchdog);
+    end_process(watchdog);
     disk_meter_done(&watchdog->disk);
     if (watchdog->readings) {
         munmap(watchdog->readings, sizeof(Readings));

@@ -53,7 +53,11 @@ int watchdog_start(Watchdog *watchdog, Error *error);
 /* Whether a stop of the command may have been the watchdog's doing. */
 bool watchdog_is_throttling(const Watchdog *watchdog);
 
-/* Ends the process, and takes a last look. Do this before the sandbox is reaped. */
-void watchdog_conclude(Watchdog *watchdog, bool has_command_failed);
+/*
+ * A command can pass a limit, and fail of it, between two looks. So there is a last look in two
+ * parts: watchdog_stop before the sandbox is killed, and watchdog_look_back once it is reaped.
+ */
+void watchdog_stop(Watchdog *watchdog, bool has_command_failed);
+void watchdog_look_back(Watchdog *watchdog);
 
 void watchdog_done(Watchdog *watchdog);

@@ -1,0 +1,137 @@
+#include "sandbox/hints.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "base/escape.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/tree.h"
+
+enum { MOST_EXAMINED = 2000, FIRST_LINE_SIZE = 256 };
+
+static char *find_on_host(const char *program)
+{
+    if (strchr(program, '/')) {
+        return access(program, X_OK) == 0 ? text_copy(program) : NULL;
+    }
+    const char *search_path = getenv("PATH");
+    AUTO_LIST List entries = list_split(search_path ? search_path : "", ':');
+    for (size_t i = 0; i < entries.count; i++) {
+        AUTO_FREE char *path = path_join(entries.items[i], program);
+        if (access(path, X_OK) == 0) {
+            return take_text(&path);
+        }
+    }
+    return NULL;
+}
+
+static char *interpreter_of(const char *script)
+{
+    char line[FIRST_LINE_SIZE] = "";
+    AUTO_CLOSE int file = open_regular(AT_FDCWD, script);
+    if (file < 0 || read(file, line, sizeof line - 1) < 0 || !text_after(line, "#!")) {
+        return NULL;
+    }
+    const char *start = line + strspn(line, "#! \t");
+    return text_copy_part(start, strcspn(start, " \t\n"));
+}
+
+/* Returns the directory that would have to be granted for the path to be there, or NULL. */
+static char *missing_directory(const Plan *plan, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *real_parent = realpath(*parent ? parent : ".", NULL);
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (real_parent && !mount_is_from_host(layout_find(&plan->layout, real_parent))) {
+        return take_text(&real_parent);
+    }
+    return real && !mount_is_from_host(layout_find(&plan->layout, real)) ? path_parent(real) : NULL;
+}
+
+static char *explain_absence(const Plan *plan, const char *program)
+{
+    AUTO_FREE char *found = find_on_host(program);
+    AUTO_FREE char *real = found ? realpath(found, NULL) : NULL;
+    if (!real) {
+        return text_format("%s: command not found", program);
+    }
+
+    AUTO_FREE char *interpreter = interpreter_of(real);
+    AUTO_FREE char *directory = missing_directory(plan, found);
+    if (!directory && interpreter) {
+        directory = missing_directory(plan, interpreter);
+    }
+    if (!directory) {
+        return text_format("%s: it, or its interpreter %s, is not found in the sandbox", program,
+                           interpreter ? interpreter : "(the dynamic loader)");
+    }
+
+    bool is_too_wide = path_below(plan->home, directory) != NULL;
+    AUTO_FREE char *quoted = escape_word(is_too_wide ? real : directory);
+    return text_format("%s: not found in the sandbox; allow it with: --read %s", program, quoted);
+}
+
+void hint_not_started(const Plan *plan, const char *program, int number, List *notes)
+{
+    if (number == ENOENT || number == ENOTDIR) {
+        list_adopt(notes, explain_absence(plan, program));
+    } else {
+        list_adopt(notes, text_format("%s: cannot execute: %s", program, strerror(number)));
+    }
+}
+
+typedef struct {
+    uid_t owner;
+    gid_t group;
+    unsigned examined;
+    char *found;
+} OwnerSearch;
+
+static TreeStep look_for_foreign(const TreeEntry *entry, void *context, Error *error)
+{
+    (void)error;
+    OwnerSearch *search = context;
+    if (entry->status.st_uid != search->owner || entry->status.st_gid != search->group) {
+        search->found = text_copy(entry->path);
+        return TREE_STOP;
+    }
+    if (++search->examined == MOST_EXAMINED) {
+        return TREE_STOP;
+    }
+    bool is_bulk = text_equals(entry->name, "objects") || text_equals(entry->name, "node_modules");
+    return is_bulk ? TREE_SKIP : TREE_ENTER;
+}
+
+/* The kernel cannot copy up a file whose owner or group the sandbox has no name for. */
+static void hint_foreign_owner(const Plan *plan, List *notes)
+{
+    const Mount *mount = layout_find(&plan->layout, plan->workspace);
+    bool is_root = geteuid() == 0;
+    OwnerSearch search = {
+        .owner = is_root ? mount->owner : geteuid(),
+        .group = is_root ? mount->group : getegid(),
+    };
+    Error ignored;
+    tree_walk(AT_FDCWD, plan->workspace, look_for_foreign, &search, &ignored);
+
+    AUTO_FREE char *found = search.found;
+    if (found) {
+        list_adopt(notes, text_format("note: %s has another owner or group than %u:%u, and the "
+                                      "kernel cannot stage a change to such a file (\"Value too "
+                                      "large\" or \"Permission denied\"); chown it%s",
+                                      found, search.owner, search.group,
+                                      is_root ? "" : ", or use --workspace direct"));
+    }
+}
+
+void hint_after_failure(const Plan *plan, int status, List *notes)
+{
+    if (status == EXIT_BY_SIGNAL + SIGSYS) {
+        list_add(notes, "the command was killed by SIGSYS; a sandbox runs no 32-bit programs");
+    } else if (status < EXIT_BY_SIGNAL && plan->roots.count > 0) {
+        hint_foreign_owner(plan, notes);
+    }
+}

@@ -1,0 +1,10 @@
+/* What the audit log and the database are told about a task. */
+#pragma once
+
+#include "plan/plan.h"
+#include "sandbox/sandbox.h"
+
+/* Decides whether the command may run, and logs that. On a refusal, outcome->status is set. */
+int record_start(State *state, const Task *task, const Plan *plan, Outcome *outcome, Error *error);
+
+int record_stop(State *state, const Task *task, const Outcome *outcome, Error *error);

@@ -1,0 +1,279 @@
+#include "sandbox/relay.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/sysmacros.h>
+
+#include "base/file.h"
+
+enum {
+    CHUNK_SIZE = 65536,
+    BULK_SIZE = 1024 * 1024, /* the largest pipe that anyone may have, by default */
+    BULK_AFTER = 256 * 1024, /* large pipes come out of a budget, so they wait for a need */
+    THREAD_STACK_SIZE = 256 * 1024,
+};
+
+int relay_open(Relay *relay, int outside, Error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        return fail_errno(error, "cannot make a pipe for the sandbox");
+    }
+    bool is_input = outside == STDIN_FILENO;
+    relay->outside = outside;
+    relay->near_end = ends[is_input ? 1 : 0];
+    relay->far_end = ends[is_input ? 0 : 1];
+
+    /* Root's sandbox is another user, and opens /dev/stdout by name. Nobody else can reach it. */
+    if (fchmod(relay->far_end, 0666) < 0) {
+        return fail_errno(error, "cannot open a pipe to the sandbox");
+    }
+    return 0;
+}
+
+static mode_t type_of(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+}
+
+static ssize_t copy_some(int source, int target)
+{
+    char bytes[CHUNK_SIZE];
+    ssize_t size = read(source, bytes, sizeof bytes);
+    return size > 0 && write_all(target, bytes, (size_t)size) < 0 ? -1 : size;
+}
+
+static void enlarge_when_due(const Relay *relay, size_t before, size_t after)
+{
+    if (before < BULK_AFTER && after >= BULK_AFTER) {
+        fcntl(relay->near_end, F_SETPIPE_SZ, BULK_SIZE);
+        fcntl(relay->outside, F_SETPIPE_SZ, MAX(BULK_SIZE, fcntl(relay->outside, F_GETPIPE_SZ)));
+    }
+}
+
+/* splice only between pipes: into a file, it races other writers for the file's position. */
+static void *carry_output(void *context)
+{
+    Relay *relay = context;
+    bool is_pipe = type_of(relay->outside) == S_IFIFO;
+    size_t total = 0;
+
+    for (;;) {
+        ssize_t size = is_pipe ? splice(relay->near_end, NULL, relay->outside, NULL, BULK_SIZE, 0)
+                               : copy_some(relay->near_end, relay->outside);
+        if (size > 0) {
+            enlarge_when_due(relay, total, total + (size_t)size);
+            total += (size_t)size;
+        } else if (size < 0 && (errno == EAGAIN || errno == EINTR)) {
+            poll(&(struct pollfd){.fd = relay->near_end, .events = POLLIN}, 1, -1);
+            poll(&(struct pollfd){.fd = relay->outside, .events = POLLOUT}, 1, -1);
+        } else {
+            /* If the reader has gone, closing our end passes that on, as SIGPIPE. */
+            relay->failure = size < 0 && errno != EPIPE && errno != ECONNRESET ? errno : 0;
+            close_fd(&relay->near_end);
+            return NULL;
+        }
+    }
+}
+
+/* Returns false once the command has ended. */
+static bool wait_for(const Relay *relay, int fd, short event)
+{
+    struct pollfd watched[] = {{.fd = fd, .events = event}, {.fd = relay->stop, .events = POLLIN}};
+    return TEMP_FAILURE_RETRY(poll(watched, LENGTH(watched), -1)) > 0 && !watched[1].revents;
+}
+
+static size_t count_unread(const Relay *relay)
+{
+    int count = 0;
+    ioctl(relay->far_end, FIONREAD, &count);
+    return (size_t)count;
+}
+
+static void discard_input(const Relay *relay, size_t count)
+{
+    char bytes[CHUNK_SIZE];
+    ssize_t size = 1;
+    while (count > 0 && size > 0) {
+        size = read(relay->outside, bytes, MIN(count, sizeof bytes));
+        count -= size > 0 ? (size_t)size : 0;
+    }
+}
+
+static ssize_t show_input(const Relay *relay, mode_t type)
+{
+    if (type == S_IFIFO) {
+        return tee(relay->outside, relay->near_end, CHUNK_SIZE, SPLICE_F_NONBLOCK);
+    }
+    char bytes[PIPE_BUF];
+    ssize_t size = recv(relay->outside, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
+    return size > 0 ? write(relay->near_end, bytes, (size_t)size) : size;
+}
+
+/*
+ * A command that ignores its input must not swallow it, as in `while read x; do cordon run ...`.
+ * So at first input is only shown, and taken once it was read: a pipe of one page is writable
+ * just when it is empty. Returns whether there is more to carry.
+ */
+static bool lend_input(const Relay *relay, mode_t type)
+{
+    fcntl(relay->near_end, F_SETPIPE_SZ, PIPE_BUF);
+    for (size_t total = 0; total < BULK_AFTER;) {
+        if (!wait_for(relay, relay->outside, POLLIN)) {
+            return false;
+        }
+        ssize_t size = show_input(relay, type);
+        if (size < 0 && errno == EAGAIN) {
+            continue;
+        }
+        if (size <= 0) {
+            return size < 0;
+        }
+
+        bool goes_on = wait_for(relay, relay->near_end, POLLOUT);
+        discard_input(relay, (size_t)size - MIN((size_t)size, count_unread(relay)));
+        if (!goes_on) {
+            return false;
+        }
+        total += (size_t)size;
+    }
+    return true;
+}
+
+/* Returns the bytes that were taken from the caller and never got into the pipe. */
+static size_t copy_input(Relay *relay)
+{
+    char bytes[CHUNK_SIZE];
+    size_t total = 0;
+    fcntl(relay->near_end, F_SETFL, O_NONBLOCK);
+
+    while (wait_for(relay, relay->outside, POLLIN)) {
+        ssize_t size = read(relay->outside, bytes, sizeof bytes);
+        if (size < 0 && errno == EAGAIN) {
+            continue;
+        }
+        if (size <= 0) {
+            /* nohup leaves input open for writing only, to say that there is none. */
+            relay->failure = size < 0 && errno != EBADF ? errno : 0;
+            break;
+        }
+
+        for (size_t sent = 0; sent < (size_t)size;) {
+            ssize_t written = write(relay->near_end, bytes + sent, (size_t)size - sent);
+            if (written < 0 && !wait_for(relay, relay->near_end, POLLOUT)) {
+                return (size_t)size - sent;
+            }
+            sent += written > 0 ? (size_t)written : 0;
+        }
+        enlarge_when_due(relay, total, total + (size_t)size);
+        total += (size_t)size;
+    }
+    return 0;
+}
+
+static void splice_input(Relay *relay)
+{
+    enlarge_when_due(relay, 0, BULK_AFTER);
+    for (;;) {
+        ssize_t size =
+            splice(relay->outside, NULL, relay->near_end, NULL, BULK_SIZE, SPLICE_F_NONBLOCK);
+        if (size == 0 || (size < 0 && errno != EAGAIN)) {
+            relay->failure = size < 0 ? errno : 0;
+            return;
+        }
+        if (size < 0 && (!wait_for(relay, relay->outside, POLLIN) ||
+                         !wait_for(relay, relay->near_end, POLLOUT))) {
+            return;
+        }
+    }
+}
+
+static void *carry_input(void *context)
+{
+    Relay *relay = context;
+    mode_t type = type_of(relay->outside);
+    size_t held_back = 0;
+
+    if ((type != S_IFIFO && type != S_IFSOCK) || lend_input(relay, type)) {
+        if (type == S_IFIFO) {
+            splice_input(relay);
+        } else {
+            fcntl(relay->near_end, F_SETPIPE_SZ, CHUNK_SIZE);
+            held_back = copy_input(relay);
+        }
+    }
+    close_fd(&relay->near_end);
+
+    if (type == S_IFREG) {
+        wait_for(relay, -1, 0);
+        off_t position = lseek(relay->outside, 0, SEEK_CUR);
+        off_t unread = (off_t)(held_back + count_unread(relay));
+        lseek(relay->outside, MAX(relay->first_position, position - unread), SEEK_SET);
+    }
+    return NULL;
+}
+
+static bool is_null_device(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
+}
+
+int relay_start(Relay *relay, Error *error)
+{
+    bool is_input = relay->outside == STDIN_FILENO;
+    if (is_input && is_null_device(relay->outside)) {
+        close_fd(&relay->near_end);
+        return 0;
+    }
+    if (is_input) {
+        relay->first_position = lseek(relay->outside, 0, SEEK_CUR);
+        relay->stop = eventfd(0, EFD_CLOEXEC);
+        if (relay->stop < 0) {
+            return fail_errno(error, "cannot carry the command's input");
+        }
+    }
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    errno =
+        pthread_create(&relay->thread, &attributes, is_input ? carry_input : carry_output, relay);
+    relay->is_started = errno == 0;
+    int result = relay->is_started ? 0 : fail_errno(error, "cannot carry the command's streams");
+    pthread_attr_destroy(&attributes);
+    return result;
+}
+
+int relay_finish(Relay *relay, Error *error)
+{
+    bool is_input = relay->outside == STDIN_FILENO;
+    if (is_input && relay->is_started) {
+        eventfd_write(relay->stop, 1);
+    } else {
+        close_fd(&relay->far_end);
+    }
+    if (relay->is_started) {
+        pthread_join(relay->thread, NULL);
+    } else if (!is_input && relay->near_end >= 0) {
+        carry_output(relay);
+    }
+
+    int failure = relay->failure;
+    close_fd(&relay->near_end);
+    close_fd(&relay->far_end);
+    close_fd(&relay->stop);
+    *relay = RELAY_NONE;
+    if (failure) {
+        return fail(error, "cannot %s: %s",
+                    is_input ? "read the command's input" : "write the command's output",
+                    strerror(failure));
+    }
+    return 0;
+}

@@ -1,0 +1,37 @@
+/*
+ * Carries one standard stream between the caller and a sandbox, which only ever holds a pipe of
+ * its own. Given the caller's descriptor, it could reopen the file through /proc with other
+ * rights, change its mode, or read what others send down the same pipe.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+typedef struct {
+    int outside;          /* the caller's descriptor */
+    int near_end;         /* of the pipe */
+    int far_end;          /* the sandbox's. Of input it stays open here, to tell what went unread */
+    int stop;             /* input: readable once the command has ended */
+    off_t first_position; /* input from a file: where it stood */
+    bool is_started;
+    pthread_t thread;
+    int failure; /* an errno, if data was lost */
+} Relay;
+
+#define RELAY_NONE ((Relay){.outside = -1, .near_end = -1, .far_end = -1, .stop = -1})
+
+/* `outside` is one of the three standard descriptors, which decides the direction. */
+int relay_open(Relay *relay, int outside, Error *error);
+
+/* Starts the thread. For output, that can wait until near_end is readable. */
+int relay_start(Relay *relay, Error *error);
+
+/*
+ * Call it once the sandbox has ended. It waits for output to be delivered. Input that the command
+ * did not read is left for the caller's next program, as far as the descriptor allows.
+ */
+int relay_finish(Relay *relay, Error *error);

@@ -1,0 +1,301 @@
+#include "sandbox/sandbox.h"
+
+#include <signal.h>
+#include <sys/param.h>
+
+#include "base/escape.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "db/database.h"
+#include "db/trust.h"
+#include "export/review.h"
+#include "policy/keys.h"
+#include "sandbox/hints.h"
+#include "sandbox/history.h"
+#include "sandbox/records.h"
+#include "sandbox/staging.h"
+#include "sandbox/supervise.h"
+#include "sandbox/sweep.h"
+
+typedef struct {
+    State *state;
+    const Task *task;
+    Outcome *outcome;
+    const Tier *tier;
+    Plan plan;
+    MountTable host_mounts;
+    char *directory;
+    Restraints restraints;
+    Staging staging;
+    Instance instance;
+    Streams streams;
+    Watchdog watchdog;
+    bool is_recorded;
+    bool has_run;
+} Sandbox;
+
+void outcome_done(Outcome *outcome)
+{
+    stage_done(&outcome->stage);
+    json_decref(outcome->limits);
+    json_decref(outcome->denied);
+    list_done(&outcome->notes);
+}
+
+static char *copy_label(const char *label)
+{
+    return label ? text_copy(label) : NULL;
+}
+
+static void describe_stage(const Sandbox *sandbox, Stage *stage)
+{
+    const Caller *caller = sandbox->task->caller;
+    stage->command = escape_command(sandbox->task->arguments->items);
+    stage->user = copy_label(caller->user);
+    stage->agent = copy_label(caller->agent);
+    stage->task = copy_label(caller->task);
+    list_add_all(&stage->roots, &sandbox->plan.roots);
+    list_add_all(&stage->hidden, &sandbox->plan.hidden);
+}
+
+static int prepare(Sandbox *sandbox, Error *error)
+{
+    const Policy *policy = sandbox->task->policy;
+    Stage *stage = &sandbox->outcome->stage;
+    stage->started = clock_wall();
+    if (policy_validate(policy, error) < 0 ||
+        (policy->is_project_file && trust_require(sandbox->state, policy, error) < 0) ||
+        plan_make(&sandbox->plan, policy, sandbox->state, error) < 0 ||
+        mount_table_read(&sandbox->host_mounts, error) < 0) {
+        return -1;
+    }
+
+    sweep_abandoned(sandbox->state, sandbox->task->caller->identity);
+    if (state_add_sandbox(sandbox->state, &stage->id, error) < 0) {
+        return -1;
+    }
+    sandbox->directory = state_sandbox_path(sandbox->state, STATE_RUNNING, &stage->id);
+
+    RestraintsRequest request = {
+        .limits = &policy->limits,
+        .mounts = &sandbox->host_mounts,
+        .directory = sandbox->directory,
+        .has_terminal = terminal_is_wanted(),
+    };
+    return restraints_create(&sandbox->restraints, &request, error);
+}
+
+/* The stage is made, and the log written, while the first process builds the boundary. */
+static int start(Sandbox *sandbox, Error *error)
+{
+    Launch launch = {
+        .layout = &sandbox->plan.layout,
+        .restraints = &sandbox->restraints,
+        .host_mounts = &sandbox->host_mounts,
+        .directory = sandbox->directory,
+        .nested = sandbox->task->policy->nested,
+    };
+    sandbox->staging.plan = &sandbox->plan;
+    sandbox->staging.directory = sandbox->directory;
+    sandbox->staging.is_in_memory = sandbox->restraints.is_stage_in_memory;
+    if (sandbox->tier->create(&launch, &sandbox->instance, error) < 0 ||
+        staging_prepare(&sandbox->staging, error) < 0 ||
+        sandbox->tier->build(&launch, &sandbox->instance, error) < 0) {
+        return -1;
+    }
+
+    Outcome *outcome = sandbox->outcome;
+    outcome->limits = restraints_to_json(&sandbox->restraints);
+    describe_stage(sandbox, &outcome->stage);
+    int result = record_start(sandbox->state, sandbox->task, &sandbox->plan, outcome, error);
+    sandbox->is_recorded = result == 0 || outcome->status == EXIT_NOT_EXECUTABLE;
+    return result < 0 ? -1 : sandbox->tier->await(&launch, &sandbox->instance, error);
+}
+
+static int arm_watchdog(Sandbox *sandbox, Error *error)
+{
+    const Instance *instance = &sandbox->instance;
+    Watched watched = {instance->pidfd, instance->channel.socket, instance->processes,
+                       instance->scratch};
+    if (watchdog_init(&sandbox->watchdog, &sandbox->restraints, watched, error) < 0) {
+        return -1;
+    }
+
+    const Layout *layout = &sandbox->plan.layout;
+    const char *last_shared = NULL;
+    for (size_t i = 0; i < layout->count; i++) {
+        const Mount *mount = &layout->mounts[i];
+        if (mount->kind == MOUNT_STAGED && !sandbox->staging.is_in_memory) {
+            AUTO_FREE char *upper = stage_upper_path(mount->root);
+            AUTO_FREE char *path = path_join(sandbox->directory, upper);
+            disk_meter_add(&sandbox->watchdog.disk, path, false);
+        } else if (mount->kind == MOUNT_WRITE &&
+                   !(last_shared && path_below(mount->path, last_shared))) {
+            disk_meter_add(&sandbox->watchdog.disk, mount->path, true);
+            last_shared = mount->path;
+        }
+    }
+    return 0;
+}
+
+static void name_limit(const Sandbox *sandbox, Outcome *outcome)
+{
+    const char *name = limit_name(outcome->limit);
+    AUTO_FREE char *value = restraints_describe(&sandbox->restraints, outcome->limit);
+    AUTO_FREE char *key = text_format("limits.%s", name);
+    list_adopt(&outcome->notes,
+               text_format("the %s limit (%s) ended the task; raise it with --%s, or %s", name,
+                           value, key_named(key)->flag, key));
+    outcome->status = outcome->limit == LIMIT_TIME ? EXIT_TIMED_OUT : EXIT_BY_SIGNAL + SIGKILL;
+}
+
+static void explain_status(const Sandbox *sandbox, int exec_error)
+{
+    Outcome *outcome = sandbox->outcome;
+    if (outcome->limit != LIMIT_NONE) {
+        name_limit(sandbox, outcome);
+    } else if (exec_error) {
+        const char *program = sandbox->task->arguments->items[0];
+        hint_not_started(&sandbox->plan, program, exec_error, &outcome->notes);
+    } else if (outcome->status != 0) {
+        hint_after_failure(&sandbox->plan, outcome->status, &outcome->notes);
+    }
+}
+
+static Nanoseconds nanoseconds_of(struct timeval time)
+{
+    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
+}
+
+static void end_processes(Sandbox *sandbox)
+{
+    Outcome *outcome = sandbox->outcome;
+    Watchdog *watchdog = &sandbox->watchdog;
+    outcome->usage.wall_time = clock_steady() - watchdog->started;
+    watchdog_stop(watchdog, outcome->status != 0);
+
+    struct rusage usage = {0};
+    instance_kill(&sandbox->instance);
+    instance_reap(&sandbox->instance, &usage);
+    watchdog_look_back(watchdog);
+
+    const Readings *readings = watchdog->readings;
+    Nanoseconds cpu_time = nanoseconds_of(usage.ru_utime) + nanoseconds_of(usage.ru_stime);
+    uint64_t peak = cgroup_peak_memory(&sandbox->restraints.cgroup);
+    outcome->limit = readings->fired;
+    outcome->usage.cpu_time = MAX(cpu_time, readings->cpu_time);
+    outcome->usage.peak_memory =
+        peak ? peak : MAX(readings->peak_memory, (uint64_t)usage.ru_maxrss * KIB);
+    outcome->usage.disk = readings->disk;
+}
+
+static int execute(Sandbox *sandbox, Error *error)
+{
+    const Plan *plan = &sandbox->plan;
+    for (size_t i = 0; i < plan->warnings.count; i++) {
+        notice("%s", plan->warnings.items[i]);
+    }
+    if (streams_open(&sandbox->streams, &sandbox->instance.channel, error) < 0) {
+        return -1;
+    }
+    history_warn(plan, sandbox->state, &sandbox->instance);
+    if (arm_watchdog(sandbox, error) < 0) {
+        return -1;
+    }
+
+    Command command = {*sandbox->task->arguments, plan->environment, (char *)plan_directory(plan)};
+    Supervision supervision = {
+        .instance = &sandbox->instance,
+        .streams = &sandbox->streams,
+        .watchdog = &sandbox->watchdog,
+        .status = EXIT_CORDON_FAILED,
+    };
+    sandbox->has_run = true;
+    int result = supervise(&supervision, &command, error);
+    sandbox->outcome->status = result < 0 ? EXIT_CORDON_FAILED : supervision.status;
+
+    end_processes(sandbox);
+    terminal_done(&sandbox->streams.terminal);
+    if (result == 0 || sandbox->outcome->limit != LIMIT_NONE) {
+        explain_status(sandbox, supervision.exec_error);
+        return 0;
+    }
+    return -1;
+}
+
+static int keep_changes(Sandbox *sandbox, Error *error)
+{
+    Outcome *outcome = sandbox->outcome;
+    Stage *stage = &outcome->stage;
+    int result = 0;
+    if (sandbox->has_run) {
+        int scratch = sandbox->instance.scratch;
+        result = staging_collect(&sandbox->staging, scratch, stage, &outcome->notes, error);
+    } else {
+        stage->phase = STAGE_LISTED;
+    }
+
+    /* If this fails, the directory stays under running/, and a later run recovers it. */
+    if (sandbox->is_recorded && record_stop(sandbox->state, sandbox->task, outcome, error) < 0) {
+        return -1;
+    }
+    return review_file_away(sandbox->state, stage, error) < 0 ? -1 : result;
+}
+
+/* The first error is the one to report; later ones are only noted. */
+static int keep_first(Sandbox *sandbox, int first, int result, const Error *later, Error *error)
+{
+    if (result < 0 && first < 0) {
+        list_add(&sandbox->outcome->notes, later->message);
+    } else if (result < 0) {
+        *error = *later;
+    }
+    return MIN(first, result);
+}
+
+static int finish(Sandbox *sandbox, int result, Error *error)
+{
+    Error later;
+    instance_kill(&sandbox->instance);
+    instance_reap(&sandbox->instance, NULL);
+    watchdog_done(&sandbox->watchdog);
+    cgroup_done(&sandbox->restraints.cgroup);
+    if (sandbox->directory) {
+        result = keep_first(sandbox, result, keep_changes(sandbox, &later), &later, error);
+    }
+    instance_done(&sandbox->instance);
+    database_tidy(sandbox->state);
+
+    /* A slow reader can keep the output waiting for long, and Ctrl-C must work meanwhile. */
+    supervise_release_signals();
+    result = keep_first(sandbox, result, streams_finish(&sandbox->streams, &later), &later, error);
+
+    close_fd(&sandbox->staging.index);
+    plan_done(&sandbox->plan);
+    mount_table_done(&sandbox->host_mounts);
+    free(sandbox->directory);
+    return result;
+}
+
+int sandbox_run(State *state, const Task *task, Outcome *outcome, Error *error)
+{
+    Sandbox sandbox = {
+        .state = state,
+        .task = task,
+        .outcome = outcome,
+        .tier = &NAMESPACE_TIER,
+        .restraints = RESTRAINTS_NONE,
+        .staging = {.index = -1},
+        .instance = INSTANCE_NONE,
+        .streams = STREAMS_NONE,
+        .watchdog = WATCHDOG_NONE,
+    };
+    outcome->status = EXIT_CORDON_FAILED;
+    outcome->isolation = sandbox.tier->name;
+
+    bool has_run = prepare(&sandbox, error) == 0 && start(&sandbox, error) == 0 &&
+                   execute(&sandbox, error) == 0;
+    return finish(&sandbox, has_run ? 0 : -1, error);
+}

@@ -1,0 +1,42 @@
+/* One task in a fresh sandbox. Every front end comes in here, and holds no rules of its own. */
+#pragma once
+
+#include "db/stages.h"
+#include "limits/restraints.h"
+#include "policy/decision.h"
+
+enum { EXIT_TIMED_OUT = 124 };
+
+typedef struct {
+    const Policy *policy;
+    const Caller *caller;
+    const List *arguments;
+} Task;
+
+typedef struct {
+    Nanoseconds wall_time;
+    Nanoseconds cpu_time;
+    uint64_t peak_memory;
+    uint64_t disk;
+} Usage;
+
+typedef struct {
+    Stage stage; /* its ID is empty if no sandbox was made */
+    int status;  /* the command's own, or that of the limit which ended it */
+    LimitKind limit;
+    const char *isolation;
+    json_t *limits; /* as restraints_to_json gives them; NULL if they were never settled */
+    json_t *denied; /* what the decision function refused; NULL if nothing */
+    Usage usage;
+    List notes; /* for the person, in order */
+} Outcome;
+
+void outcome_done(Outcome *outcome);
+#define AUTO_OUTCOME CLEANUP(outcome_done)
+
+/*
+ * Runs the task on the caller's standard streams. The caller must have one thread, and ignore
+ * SIGPIPE, SIGTTIN and SIGTTOU. Whatever it returns, a stage that is worth keeping waits under
+ * staged/, and the caller holds its lock.
+ */
+int sandbox_run(State *state, const Task *task, Outcome *outcome, Error *error);

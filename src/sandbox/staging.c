@@ -1,0 +1,73 @@
+#include "sandbox/staging.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "export/scan.h"
+
+/* The upper directory gives the overlay's top its mode. */
+static int make_layers(const char *directory, const Mount *mount)
+{
+    AUTO_FREE char *stage = text_format("%s/%zu", directory, mount->root);
+    AUTO_FREE char *upper = path_join(stage, "upper");
+    AUTO_FREE char *work = path_join(stage, "work");
+    if (mkdir(stage, S_IRWXU) < 0 || mkdir(upper, S_IRWXU) < 0 || mkdir(work, S_IRWXU) < 0) {
+        return -1;
+    }
+    return chmod(upper, mount->mode & PERMISSION_BITS);
+}
+
+int staging_prepare(Staging *staging, Error *error)
+{
+    const Layout *layout = &staging->plan->layout;
+    for (size_t i = 0; i < layout->count && !staging->is_in_memory; i++) {
+        if (layout->mounts[i].kind == MOUNT_STAGED &&
+            make_layers(staging->directory, &layout->mounts[i]) < 0) {
+            return fail_errno(error, "cannot make the stage in %s", staging->directory);
+        }
+    }
+    staging->index = git_repository_open_index(&staging->plan->git);
+    return 0;
+}
+
+static int copy_to_disk(const Roots *roots, int directory, Error *error)
+{
+    for (size_t i = 0; i < roots->count; i++) {
+        AUTO_FREE char *upper = stage_upper_path(i);
+        if (tree_copy(roots->uppers[i], directory, upper, error) < 0) {
+            return fail_within(error, "cannot save the changes");
+        }
+    }
+    return 0;
+}
+
+static int list_changes(const Staging *staging, int scratch, Stage *stage, List *notes,
+                        Error *error)
+{
+    const char *git = staging->plan->git.directory;
+    AUTO_FREE char *index_path = git ? path_join(git, "index") : NULL;
+    AUTO_CLOSE int directory = open_exactly(AT_FDCWD, staging->directory, O_PATH | O_DIRECTORY);
+    ScanOptions options = {.index_path = index_path, .index = staging->index, .notes = notes};
+    AUTO_ROOTS Roots roots = {0};
+
+    if (roots_open(&roots, stage, staging->is_in_memory ? scratch : directory, error) < 0 ||
+        scan_changes(stage, &roots, &options, error) < 0) {
+        return -1;
+    }
+    bool needs_saving = staging->is_in_memory && stage->change_count > 0;
+    return needs_saving ? copy_to_disk(&roots, directory, error) : 0;
+}
+
+int staging_collect(const Staging *staging, int scratch, Stage *stage, List *notes, Error *error)
+{
+    int result = stage->roots.count > 0 ? list_changes(staging, scratch, stage, notes, error) : 0;
+    if (result < 0) {
+        stage_drop_changes(stage);
+    }
+    /* What was in memory cannot be listed later. */
+    if (result == 0 || staging->is_in_memory) {
+        stage->phase = STAGE_LISTED;
+    }
+    return result;
+}

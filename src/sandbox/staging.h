@@ -1,0 +1,17 @@
+/* A running sandbox's stage: making room for it, and listing its changes at the end. */
+#pragma once
+
+#include "db/stages.h"
+#include "plan/plan.h"
+
+typedef struct {
+    const Plan *plan;
+    const char *directory; /* the sandbox's own */
+    bool is_in_memory;
+    int index; /* git replaces its index by renaming, so this keeps the one from the start */
+} Staging;
+
+int staging_prepare(Staging *staging, Error *error);
+
+/* `scratch` is the instance's. If this fails, the stage stays in the phase STAGE_RUNNING. */
+int staging_collect(const Staging *staging, int scratch, Stage *stage, List *notes, Error *error);

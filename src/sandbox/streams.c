@@ -1,0 +1,69 @@
+#include "sandbox/streams.h"
+
+#include <sys/stat.h>
+
+#include "channel/messages.h"
+
+static int request_terminal(Terminal *terminal, Channel *channel, Error *error)
+{
+    AUTO_FRAME Frame reply = {0};
+    if (message_send(channel->socket, MESSAGE_OPEN_TERMINAL, 0, 0, error) < 0 ||
+        message_expect(channel, MESSAGE_TERMINAL, 1, &reply, error) < 0) {
+        return -1;
+    }
+    return terminal_open(terminal, take_fd(&reply.fds[0]), error);
+}
+
+/* Then one pipe serves both, or their lines would arrive out of order. */
+static bool do_errors_join_output(void)
+{
+    struct stat output;
+    struct stat errors;
+    return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
+           output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
+}
+
+int streams_open(Streams *streams, Channel *channel, Error *error)
+{
+    streams->controlling = NO_TERMINAL;
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        if (isatty(stream)) {
+            if (streams->controlling == NO_TERMINAL &&
+                request_terminal(&streams->terminal, channel, error) < 0) {
+                return -1;
+            }
+            streams->controlling = (uint32_t)stream;
+            streams->inside[stream] = streams->terminal.slave;
+        } else if (stream == STDERR_FILENO && do_errors_join_output()) {
+            streams->inside[stream] = streams->inside[STDOUT_FILENO];
+        } else {
+            if (relay_open(&streams->relays[stream], stream, error) < 0) {
+                return -1;
+            }
+            streams->inside[stream] = streams->relays[stream].far_end;
+        }
+    }
+    return 0;
+}
+
+int streams_start(Streams *streams, Error *error)
+{
+    close_fd(&streams->relays[STDOUT_FILENO].far_end);
+    close_fd(&streams->relays[STDERR_FILENO].far_end);
+    terminal_take(&streams->terminal);
+
+    Relay *input = &streams->relays[STDIN_FILENO];
+    return input->near_end < 0 ? 0 : relay_start(input, error);
+}
+
+int streams_finish(Streams *streams, Error *error)
+{
+    int result = 0;
+    terminal_done(&streams->terminal);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        if (relay_finish(&streams->relays[stream], error) < 0) {
+            result = -1;
+        }
+    }
+    return result;
+}

@@ -1,0 +1,27 @@
+/* The command's three standard streams: each is the sandbox's terminal, or a relayed pipe. */
+#pragma once
+
+#include "channel/channel.h"
+#include "sandbox/relay.h"
+#include "sandbox/terminal.h"
+
+enum { STREAM_COUNT = 3 };
+
+typedef struct {
+    Terminal terminal;
+    Relay relays[STREAM_COUNT];
+    int inside[STREAM_COUNT]; /* borrowed from the fields above */
+    uint32_t controlling;     /* the stream that is the terminal, or NO_TERMINAL */
+} Streams;
+
+#define STREAMS_NONE                                                                               \
+    ((Streams){.terminal = TERMINAL_NONE, .relays = {RELAY_NONE, RELAY_NONE, RELAY_NONE}})
+
+/* Asks the guest for a terminal if the caller has one. */
+int streams_open(Streams *streams, Channel *channel, Error *error);
+
+/* Call it once the guest has the descriptors. */
+int streams_start(Streams *streams, Error *error);
+
+/* Call it once the sandbox has ended. It fails if any data was lost. */
+int streams_finish(Streams *streams, Error *error);

@@ -1,0 +1,303 @@
+#include "sandbox/supervise.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+
+#include "base/escape.h"
+#include "base/process.h"
+
+/* A shell says nothing when it brings a running job to the foreground. */
+enum { BACKGROUND_CHECK_MILLISECONDS = 200 };
+enum { MOST_NOTICES = 10, HIGHEST_STATUS = 255 };
+
+enum {
+    WATCH_CHANNEL,
+    WATCH_SIGNALS,
+    WATCH_WATCHDOG,
+    WATCH_OUTPUT,
+    WATCH_ERRORS,
+    WATCH_TERMINAL,
+    WATCH_COUNT = WATCH_TERMINAL + TERMINAL_WATCHES,
+};
+
+typedef struct {
+    Supervision *job;
+    int signals;
+    bool has_ended;
+    bool is_quiet[STREAM_COUNT]; /* closed without a byte, so it needs no thread */
+    unsigned notices;
+    Nanoseconds last_resumed;
+} Loop;
+
+static sigset_t handled_signals(void)
+{
+    static const int handled[] = {
+        SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH,
+    };
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < LENGTH(handled); i++) {
+        sigaddset(&set, handled[i]);
+    }
+    return set;
+}
+
+void supervise_release_signals(void)
+{
+    sigset_t set = handled_signals();
+    while (sigtimedwait(&set, NULL, &(struct timespec){0}) > 0) {
+        /* They were meant for the command. */
+    }
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
+int send_command(const Instance *instance, uint32_t stream, const Command *command,
+                 const int *streams, uint32_t terminal, Error *error)
+{
+    Frame frame = {
+        .type = MESSAGE_EXEC, .stream = stream, .value = terminal, .fd_count = STREAM_COUNT};
+    memcpy(frame.fds, streams, STREAM_COUNT * sizeof *streams);
+    command_encode(command, &frame.payload);
+    int result = channel_send(instance->channel.socket, &frame, error);
+    buffer_done(&frame.payload);
+    return result;
+}
+
+/* If the guest has gone, reading the channel will say so. */
+static void tell_guest(const Loop *loop, MessageType type, int signal)
+{
+    Error ignored;
+    message_send(loop->job->instance->channel.socket, type, STREAM_OF_COMMAND, (uint32_t)signal,
+                 &ignored);
+}
+
+/* SIGTSTP and not SIGSTOP, since the kernel drops it where no shell could resume us. */
+static void suspend(const Loop *loop, bool is_whole_job)
+{
+    Terminal *terminal = &loop->job->streams->terminal;
+    terminal_drain(terminal);
+    terminal_give_back(terminal);
+
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    kill(is_whole_job ? 0 : getpid(), SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+
+    terminal->saw_suspend_key = false;
+    terminal_take(terminal);
+}
+
+static void handle_signal(Loop *loop)
+{
+    struct signalfd_siginfo signal;
+    if (read(loop->signals, &signal, sizeof signal) != sizeof signal) {
+        return;
+    }
+
+    switch (signal.ssi_signo) {
+    case SIGWINCH:
+        terminal_resize(&loop->job->streams->terminal);
+        break;
+    case SIGCONT:
+        terminal_take(&loop->job->streams->terminal);
+        break;
+    case SIGTSTP:
+        tell_guest(loop, MESSAGE_SIGNAL_ALL, SIGSTOP);
+        suspend(loop, false);
+        tell_guest(loop, MESSAGE_SIGNAL_ALL, SIGCONT);
+        loop->last_resumed = clock_steady();
+        break;
+    default:
+        tell_guest(loop, MESSAGE_SIGNAL, (int)signal.ssi_signo);
+        tell_guest(loop, MESSAGE_SIGNAL, SIGCONT);
+    }
+}
+
+/* Only the person's own Ctrl-Z stops the rest of their job; a sandbox may stop just itself. */
+static void handle_stop(const Loop *loop)
+{
+    const Terminal *terminal = &loop->job->streams->terminal;
+    bool is_our_doing = watchdog_is_throttling(loop->job->watchdog) ||
+                        clock_steady() - loop->last_resumed < WATCHDOG_TICK;
+    if (terminal->is_raw && (terminal->saw_suspend_key || !is_our_doing)) {
+        suspend(loop, terminal->saw_suspend_key);
+        tell_guest(loop, MESSAGE_SIGNAL, SIGCONT);
+    }
+}
+
+static void handle_notice(Loop *loop, const Frame *frame)
+{
+    Terminal *terminal = &loop->job->streams->terminal;
+    if (loop->notices++ < MOST_NOTICES) {
+        terminal_drain(terminal);
+        terminal_give_back(terminal);
+        notice("%s", buffer_text(&frame->payload));
+        terminal_take(terminal);
+    }
+}
+
+static int handle_frame(Loop *loop, const Frame *frame, Error *error)
+{
+    if (frame->stream == STREAM_OF_PROBE) {
+        return 0;
+    }
+    if (frame->type == MESSAGE_EXITED) {
+        loop->job->status = (int)MIN(frame->value, HIGHEST_STATUS);
+        loop->has_ended = true;
+        return 0;
+    }
+    if (watchdog_start(loop->job->watchdog, error) < 0) {
+        return -1;
+    }
+
+    switch (frame->type) {
+    case MESSAGE_NOT_STARTED:
+        loop->job->exec_error = (int)frame->value;
+        return 0;
+    case MESSAGE_STOPPED:
+        handle_stop(loop);
+        return 0;
+    case MESSAGE_NOTICE:
+        handle_notice(loop, frame);
+        return 0;
+    case MESSAGE_FAILED:
+        return message_to_error(frame, error);
+    default:
+        return fail(error, "the guest sent message %u, which it should not", frame->type);
+    }
+}
+
+/* One frame a turn, so that a flood of them cannot keep signals waiting. */
+static int serve_channel(Loop *loop, Error *error)
+{
+    AUTO_FRAME Frame frame = {0};
+    switch (channel_receive(&loop->job->instance->channel, &frame, error)) {
+    case CHANNEL_FRAME:
+        return handle_frame(loop, &frame, error);
+    case CHANNEL_CLOSED:
+        loop->job->status = EXIT_BY_SIGNAL + SIGKILL;
+        loop->has_ended = true;
+        return 0;
+    case CHANNEL_WAITING:
+        return 0;
+    default:
+        return -1;
+    }
+}
+
+static struct pollfd watch_output(const Loop *loop, int stream)
+{
+    const Relay *relay = &loop->job->streams->relays[stream];
+    bool is_waiting = !relay->is_started && !loop->is_quiet[stream];
+    return (struct pollfd){.fd = is_waiting ? relay->near_end : -1, .events = POLLIN};
+}
+
+static int serve_output(Loop *loop, int stream, short events, Error *error)
+{
+    if (events & POLLIN) {
+        return relay_start(&loop->job->streams->relays[stream], error);
+    }
+    loop->is_quiet[stream] = loop->is_quiet[stream] || events;
+    return 0;
+}
+
+static Nanoseconds time_to_first_tick(const Watchdog *watchdog)
+{
+    Nanoseconds limit = watchdog->restraints->limits.time;
+    Nanoseconds first = limit == TIME_UNLIMITED ? WATCHDOG_TICK : MIN(limit, WATCHDOG_TICK);
+    return watchdog->started + first - clock_steady();
+}
+
+static int patience(const Loop *loop)
+{
+    const Terminal *terminal = &loop->job->streams->terminal;
+    if (loop->job->watchdog->pid == 0) {
+        return (int)(MAX(0, time_to_first_tick(loop->job->watchdog)) / MILLISECOND) + 1;
+    }
+    return terminal->master >= 0 && !terminal->is_foreground ? BACKGROUND_CHECK_MILLISECONDS : -1;
+}
+
+static int serve_events(Loop *loop, const struct pollfd *watched, Error *error)
+{
+    Watchdog *watchdog = loop->job->watchdog;
+    Terminal *terminal = &loop->job->streams->terminal;
+    if (watched[WATCH_WATCHDOG].revents) {
+        loop->job->status = EXIT_BY_SIGNAL + SIGKILL;
+        loop->has_ended = true;
+        return watchdog->readings->fired || wait_readable(watchdog->sandbox.pidfd, 0)
+                   ? 0
+                   : fail(error, "the watchdog was killed, so the task was ended");
+    }
+
+    bool may_block = watched[WATCH_SIGNALS].revents || watched[WATCH_TERMINAL].revents;
+    if ((may_block || time_to_first_tick(watchdog) <= 0) && watchdog_start(watchdog, error) < 0) {
+        return -1;
+    }
+    if (watched[WATCH_SIGNALS].revents) {
+        handle_signal(loop);
+        return 0;
+    }
+    if (!terminal->is_foreground) {
+        terminal_take(terminal);
+    }
+    terminal_serve(terminal, watched + WATCH_TERMINAL);
+
+    if (serve_output(loop, STDOUT_FILENO, watched[WATCH_OUTPUT].revents, error) < 0) {
+        return -1;
+    }
+    return serve_output(loop, STDERR_FILENO, watched[WATCH_ERRORS].revents, error);
+}
+
+static int turn(Loop *loop, Error *error)
+{
+    struct pollfd watched[WATCH_COUNT] = {
+        [WATCH_CHANNEL] = {.fd = loop->job->instance->channel.socket, .events = POLLIN},
+        [WATCH_SIGNALS] = {.fd = loop->signals, .events = POLLIN},
+        [WATCH_WATCHDOG] = {.fd = loop->job->watchdog->pidfd, .events = POLLIN},
+        [WATCH_OUTPUT] = watch_output(loop, STDOUT_FILENO),
+        [WATCH_ERRORS] = watch_output(loop, STDERR_FILENO),
+    };
+    terminal_watch(&loop->job->streams->terminal, watched + WATCH_TERMINAL);
+    if (poll(watched, WATCH_COUNT, patience(loop)) < 0) {
+        return errno == EINTR ? 0 : fail_errno(error, "cannot wait for the command");
+    }
+
+    if (watched[WATCH_CHANNEL].revents) {
+        /* Stopping may take long, and then what was polled is stale. */
+        watched[WATCH_TERMINAL + 1].revents = 0;
+        watched[WATCH_WATCHDOG].revents = 0;
+        if (serve_channel(loop, error) < 0) {
+            return -1;
+        }
+    }
+    return loop->has_ended ? 0 : serve_events(loop, watched, error);
+}
+
+int supervise(Supervision *supervision, const Command *command, Error *error)
+{
+    sigset_t handled = handled_signals();
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+    AUTO_CLOSE int signals = signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (signals < 0) {
+        return fail_errno(error, "cannot watch for signals");
+    }
+
+    Streams *streams = supervision->streams;
+    if (send_command(supervision->instance, STREAM_OF_COMMAND, command, streams->inside,
+                     streams->controlling, error) < 0 ||
+        streams_start(streams, error) < 0) {
+        return -1;
+    }
+
+    Loop loop = {.job = supervision, .signals = signals};
+    while (!loop.has_ended) {
+        if (turn(&loop, error) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* The supervisor's loop: from starting the command until it has ended. */
+#pragma once
+
+#include "channel/messages.h"
+#include "isolation/tier.h"
+#include "limits/watchdog.h"
+#include "sandbox/streams.h"
+
+enum { STREAM_OF_COMMAND = 1, STREAM_OF_PROBE };
+
+typedef struct {
+    Instance *instance;
+    Streams *streams;
+    Watchdog *watchdog;
+    int status;     /* set on return: as a shell would report it */
+    int exec_error; /* set on return: why the program did not start, or 0 */
+} Supervision;
+
+/* Has the guest start a command on three descriptors, which the caller keeps. */
+int send_command(const Instance *instance, uint32_t stream, const Command *command,
+                 const int *streams, uint32_t terminal, Error *error);
+
+/*
+ * The signals that it forwards stay blocked afterwards, so that the caller can finish its records;
+ * supervise_release_signals drops those that came, and unblocks them.
+ */
+int supervise(Supervision *supervision, const Command *command, Error *error);
+void supervise_release_signals(void);

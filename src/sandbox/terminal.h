@@ -1,0 +1,51 @@
+/*
+ * The sandbox's own terminal, relayed to the caller's. The caller's is never handed in: a command
+ * could reconfigure it, or go on reading it from the background.
+ */
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+#include <termios.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct {
+    int master; /* -1 if there is no terminal */
+    int slave;
+    int screen; /* the caller's descriptor that output goes to */
+    bool takes_input;
+    bool wants_raw;
+    bool is_raw;
+    bool is_foreground;
+    bool saw_suspend_key;
+    struct termios saved;
+    struct termios raw;
+    Buffer typed; /* not yet taken by the sandbox */
+} Terminal;
+
+#define TERMINAL_NONE ((Terminal){.master = -1, .slave = -1, .screen = -1})
+
+enum { TERMINAL_WATCHES = 2 };
+
+/* Whether any of the caller's standard streams is a terminal. */
+bool terminal_is_wanted(void);
+
+/* Takes over `master`, which came from the guest, and gives it the caller's size and settings. */
+int terminal_open(Terminal *terminal, int master, Error *error);
+
+/* Puts the caller's terminal in raw mode if we are in the foreground; or back as it was. */
+void terminal_take(Terminal *terminal);
+void terminal_give_back(Terminal *terminal);
+
+void terminal_resize(const Terminal *terminal);
+
+/* One turn of an event loop: what to poll for, and then acting on the answer. */
+void terminal_watch(const Terminal *terminal, struct pollfd *watched);
+void terminal_serve(Terminal *terminal, const struct pollfd *watched);
+
+/* Shows what is waiting. */
+void terminal_drain(Terminal *terminal);
+
+void terminal_done(Terminal *terminal);
