@@ -1,0 +1,99 @@
+#include "cli/help.h"
+
+#define ABOUT_ID                                                                                   \
+    "ID is a sandbox's ID, or the start of one. It is not needed if the current\n"                 \
+    "directory has just one set of changes.\n"
+
+const char HELP_MAIN[] =
+    "Cordon runs code that nobody has reviewed in a sandbox.\n"
+    "\n"
+    "  cordon run [OPTIONS] -- COMMAND...   run one task in a fresh sandbox\n"
+    "  cordon diff [ID]                     show what it changed\n"
+    "  cordon apply [ID]                    make those changes on the host\n"
+    "  cordon discard [ID]                  drop them\n"
+    "  cordon trust                         accept ./cordon.yaml\n"
+    "  cordon policy check [FILE]           check a policy, and show what it grants\n"
+    "  cordon audit [ID] | audit verify     read the audit log, or check its chain\n"
+    "  cordon doctor                        test what this machine can enforce\n"
+    "  cordon --version\n"
+    "\n"
+    "Each command takes --help. See also: man cordon\n";
+
+const char HELP_RUN[] =
+    "Usage: cordon run [OPTIONS] -- COMMAND...\n"
+    "\n"
+    "Runs COMMAND with the system read-only, the current directory with its writes\n"
+    "staged for review, a private home and /tmp, and no network.\n"
+    "\n"
+    "Files\n"
+    "  --workspace MODE    staged (default), direct, readonly or none\n"
+    "  --read PATH         give a file or directory, read-only\n"
+    "  --write PATH        give one writable; its changes are not staged\n"
+    "  --copy PATH         give a private copy; its changes never come back\n"
+    "  --hide PATTERN      hide more than .env and .env.*\n"
+    "  --show PATTERN      an exception to what is hidden\n"
+    "  --env NAME[=VALUE]  pass or set a variable\n"
+    "\n"
+    "Limits\n"
+    "  --memory SIZE       such as 2G (default: half of the machine's)\n"
+    "  --cpus NUMBER       such as 1.5 (default: a fair share of all)\n"
+    "  --processes NUMBER  threads count too (default: 4096)\n"
+    "  --disk SIZE         (default: 20G, or half of what is free)\n"
+    "  --timeout TIME      such as 90s, 1h30m or none (default: 2h; on a terminal, none)\n"
+    "\n"
+    "The rest\n"
+    "  --policy FILE       use this policy in place of ./cordon.yaml; flags win over it\n"
+    "  --apply             apply the changes if the command succeeds\n"
+    "  --result FILE       write the outcome as one JSON object\n"
+    "  --user U, --agent A, --task T   your own labels, for the audit log\n"
+    "  --isolation namespace, --network disabled, --image host   the only values so far\n"
+    "\n"
+    "Exit status: the command's own, or 128 + signal; 124 time limit; 137 another\n"
+    "limit; 125 Cordon could not run it; 126 not executable; 127 not found; 3 the\n"
+    "command succeeded but --apply was held.\n";
+
+const char HELP_DIFF[] = "Usage: cordon diff [--stat | --json] [ID]\n"
+                         "\n"
+                         "Prints a sandbox's staged changes as a patch that `git apply` takes.\n"
+                         "\n"
+                         "  --stat   a summary\n"
+                         "  --json   one object a line, for every change\n"
+                         "\n" ABOUT_ID;
+
+const char HELP_APPLY[] =
+    "Usage: cordon apply [--json] [ID]\n"
+    "\n"
+    "Makes a sandbox's staged changes on the host. If the host has changed one of the\n"
+    "same files since the run began, it changes nothing and exits with status 3.\n"
+    "If it is interrupted, run it again.\n"
+    "\n" ABOUT_ID;
+
+const char HELP_DISCARD[] = "Usage: cordon discard [--all | ID]\n"
+                            "\n"
+                            "Drops a sandbox's staged changes.\n"
+                            "\n"
+                            "  --all   every set of changes to the current directory\n"
+                            "\n" ABOUT_ID;
+
+const char HELP_TRUST[] =
+    "Usage: cordon trust\n"
+    "\n"
+    "Accepts ./cordon.yaml as it is now. Read it first: it decides what a sandbox\n"
+    "that is started here may reach. After any change it must be accepted again.\n";
+
+const char HELP_POLICY[] = "Usage: cordon policy check [--json] [FILE]\n"
+                           "\n"
+                           "Checks a policy (default: ./cordon.yaml), and shows what it grants.\n";
+
+const char HELP_AUDIT[] =
+    "Usage: cordon audit [--json] [ID]\n"
+    "       cordon audit verify [--json]\n"
+    "\n"
+    "Prints the audit log, or one sandbox's records. `verify` checks the chain of\n"
+    "hashes and prints its head: keep that elsewhere to notice a log that was cut short.\n";
+
+const char HELP_DOCTOR[] =
+    "Usage: cordon doctor [--json]\n"
+    "\n"
+    "Tries each kernel feature that Cordon uses, starts real sandboxes, and says which\n"
+    "mechanism holds each limit. It exits with status 1 if a sandbox cannot work.\n";

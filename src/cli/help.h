@@ -1,0 +1,12 @@
+/* What --help prints. The man page says more. */
+#pragma once
+
+extern const char HELP_MAIN[];
+extern const char HELP_RUN[];
+extern const char HELP_DIFF[];
+extern const char HELP_APPLY[];
+extern const char HELP_DISCARD[];
+extern const char HELP_TRUST[];
+extern const char HELP_POLICY[];
+extern const char HELP_AUDIT[];
+extern const char HELP_DOCTOR[];

@@ -1,0 +1,91 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/escape.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/help.h"
+
+static const struct {
+    const char *name;
+    int (*run)(Arguments *arguments);
+    const char *help;
+} COMMANDS[] = {
+    {"run", command_run, HELP_RUN},       {"diff", command_diff, HELP_DIFF},
+    {"apply", command_apply, HELP_APPLY}, {"discard", command_discard, HELP_DISCARD},
+    {"trust", command_trust, HELP_TRUST}, {"policy", command_policy, HELP_POLICY},
+    {"audit", command_audit, HELP_AUDIT}, {"doctor", command_doctor, HELP_DOCTOR},
+};
+
+/* Otherwise the database could become descriptor 1, and be handed to a command as its output. */
+static void open_missing_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream) {
+            abort();
+        }
+    }
+}
+
+static int refuse_unknown(const char *name)
+{
+    Nearest nearest = {.word = name};
+    for (size_t i = 0; i < LENGTH(COMMANDS); i++) {
+        nearest_offer(&nearest, COMMANDS[i].name);
+    }
+    if (nearest.distance <= 2) {
+        notice("unknown command '%.100s'; did you mean '%s'?", name, nearest.best);
+    } else {
+        notice("unknown command '%.100s'; see: cordon --help", name);
+    }
+    return EXIT_WRONG_USAGE;
+}
+
+static int dispatch(char **words)
+{
+    bool wants_help = text_equals(*words, "help");
+    const char *name = wants_help && words[1] ? words[1] : *words;
+    if (text_equals(name, "help") || text_equals(name, "--help") || text_equals(name, "-h")) {
+        fputs(HELP_MAIN, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (text_equals(name, "--version") || text_equals(name, "version")) {
+        puts("cordon " CORDON_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    for (size_t i = 0; i < LENGTH(COMMANDS); i++) {
+        if (text_equals(name, COMMANDS[i].name)) {
+            Arguments arguments = {name, COMMANDS[i].help, words + 1};
+            arguments_offer_help(&arguments, wants_help ? "--help" : "");
+            return COMMANDS[i].run(&arguments);
+        }
+    }
+    return refuse_unknown(name);
+}
+
+int main(int count, char **words)
+{
+    open_missing_streams();
+    if (count < 2) {
+        fputs(HELP_MAIN, stderr);
+        return EXIT_WRONG_USAGE;
+    }
+
+    /* These would end or stop Cordon halfway; each failed write is seen where it is made. */
+    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU};
+    for (size_t i = 0; i < LENGTH(ignored); i++) {
+        signal(ignored[i], SIG_IGN);
+    }
+    /* If a caller left this ignored, children could not be waited for. */
+    signal(SIGCHLD, SIG_DFL);
+
+    int status = dispatch(words + 1);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
+        notice("cannot write the output: %s", strerror(errno));
+        return status == EXIT_SUCCESS ? EXIT_FAILURE : status;
+    }
+    return status;
+}

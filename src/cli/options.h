@@ -1,0 +1,29 @@
+/* Command lines. Unlike getopt, this takes no abbreviations: a new flag would break them. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+
+typedef struct {
+    const char *command;
+    const char *help;
+    char **next; /* ends in NULL */
+} Arguments;
+
+/* Prints the help and exits, if that is what the argument asks for. */
+void arguments_offer_help(const Arguments *arguments, const char *argument);
+
+typedef struct {
+    const char *name; /* with its dashes */
+    bool *is_given;
+} Switch;
+
+/* For commands with only switches and a few words. `switches` ends in a NULL name. */
+int arguments_parse(Arguments *arguments, const Switch *switches, List *words, size_t most_words,
+                    Error *error);
+
+/* Prints the error, and returns the status. */
+int report(const Error *error, int status);
+
+/* "uid:1000": the caller, for the audit log. */
+const char *caller_identity(void);

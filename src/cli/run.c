@@ -1,0 +1,83 @@
+#include "base/escape.h"
+#include "base/text.h"
+#include "channel/messages.h"
+#include "cli/commands.h"
+#include "cli/result.h"
+#include "cli/run_options.h"
+#include "export/change.h"
+#include "export/review.h"
+
+static void announce_changes(const Stage *stage)
+{
+    size_t count = stage_count_changes(stage);
+    if (count > 0) {
+        notice("%zu change%s staged; review with: cordon diff %s (then apply or discard)", count,
+               text_plural(count), stage->id.text);
+    } else if (stage_is_worth_keeping(stage)) {
+        notice("what the sandbox wrote is kept; drop it with: cordon discard %s", stage->id.text);
+    }
+}
+
+static void apply_changes(State *state, const Caller *caller, Stage *stage, Result *result,
+                          Error *error)
+{
+    size_t count = stage_count_changes(stage);
+    ApplyOutcome applied = count > 0 ? review_apply(state, stage, caller, error) : APPLY_DONE;
+    result->is_applied = applied == APPLY_DONE;
+    if (!result->is_applied) {
+        result->problem = error->message;
+        result->status = report(error, applied == APPLY_HELD ? EXIT_HELD : EXIT_CORDON_FAILED);
+    } else if (count > 0) {
+        notice("applied %zu change%s", count, text_plural(count));
+    }
+}
+
+static void run_task(const RunOptions *options, Outcome *outcome, Result *result, Error *error)
+{
+    AUTO_STATE State state = {0};
+    Task task = {&options->policy, &options->caller, &options->command};
+    bool has_run =
+        state_open(&state, error) == 0 && sandbox_run(&state, &task, outcome, error) == 0;
+    for (size_t i = 0; i < outcome->notes.count; i++) {
+        notice("%s", outcome->notes.items[i]);
+    }
+
+    result->status = outcome->status;
+    if (!has_run) {
+        /* A command that succeeded has still failed if its output or its changes were lost. */
+        result->problem = error->message;
+        result->status = report(error, outcome->status ? outcome->status : EXIT_CORDON_FAILED);
+    }
+    if (options->applies && result->status == 0) {
+        apply_changes(&state, &options->caller, &outcome->stage, result, error);
+    } else {
+        announce_changes(&outcome->stage);
+    }
+}
+
+int command_run(Arguments *arguments)
+{
+    CLEANUP(run_options_done) RunOptions options = {0};
+    CLEANUP(result_done) ResultFile file = RESULT_FILE_NONE;
+    AUTO_OUTCOME Outcome outcome = {0};
+    Result result = {.outcome = &outcome};
+    Error error;
+    Error file_error;
+
+    /* Even a refusal is written there, or the caller might read the result of an earlier run. */
+    int parsed = run_options_parse(&options, arguments, &error);
+    if (result_open(&file, options.result_path, &file_error) < 0) {
+        return report(parsed < 0 ? &error : &file_error, EXIT_CORDON_FAILED);
+    }
+    if (parsed < 0) {
+        result.problem = error.message;
+        result.status = report(&error, EXIT_CORDON_FAILED);
+    } else {
+        run_task(&options, &outcome, &result, &error);
+    }
+
+    if (result_write(&file, &result, &file_error) < 0) {
+        return report(&file_error, result.status ? result.status : EXIT_CORDON_FAILED);
+    }
+    return result.status;
+}

@@ -1,0 +1,182 @@
+#include "cli/run_options.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "policy/keys.h"
+#include "policy/load.h"
+
+enum { LONGEST_LABEL = 1024 };
+
+typedef struct {
+    const Key *key;
+    const char *value;
+} Flag;
+
+typedef struct {
+    Flag *items;
+    size_t count;
+} Flags;
+
+static void flags_done(Flags *flags)
+{
+    free(flags->items);
+}
+
+/* The options that are no policy keys. */
+static const char *const OWN_NAMES[] = {"policy", "result", "user", "agent", "task"};
+
+static const char **own_value(RunOptions *options, const char *name)
+{
+    const char **values[LENGTH(OWN_NAMES)] = {
+        &options->policy_path,  &options->result_path, &options->caller.user,
+        &options->caller.agent, &options->caller.task,
+    };
+    for (size_t i = 0; i < LENGTH(OWN_NAMES); i++) {
+        if (text_equals(name, OWN_NAMES[i])) {
+            return values[i];
+        }
+    }
+    return NULL;
+}
+
+static int refuse_unknown(const char *argument, const char *name, Error *error)
+{
+    Nearest nearest = {.word = name};
+    nearest_offer(&nearest, "apply");
+    for (size_t i = 0; i < LENGTH(OWN_NAMES); i++) {
+        nearest_offer(&nearest, OWN_NAMES[i]);
+    }
+    for (size_t i = 0; i < POLICY_KEY_COUNT; i++) {
+        if (POLICY_KEYS[i].flag) {
+            nearest_offer(&nearest, POLICY_KEYS[i].flag);
+        }
+    }
+
+    int length = (int)strcspn(argument, "=");
+    if (strlen(name) > 2 && (nearest.distance <= 2 || text_after(nearest.best, name))) {
+        return fail(error, "unknown option '%.*s'; did you mean --%s?", length, argument,
+                    nearest.best);
+    }
+    return fail(error, "unknown option '%.*s'; see: cordon run --help", length, argument);
+}
+
+static const char *take_value(Arguments *arguments, const char *argument)
+{
+    const char *equals = strchr(argument, '=');
+    if (equals) {
+        return equals + 1;
+    }
+    return *arguments->next && !text_after(*arguments->next, "--") ? *arguments->next++ : NULL;
+}
+
+static int set_own(const char **own, const char *name, const char *value, Error *error)
+{
+    if (*own) {
+        return fail(error, "--%s is given twice", name);
+    }
+    bool is_path = text_equals(name, "policy") || text_equals(name, "result");
+    if (!is_path && strlen(value) > LONGEST_LABEL) {
+        return fail(error, "--%s is longer than %d bytes", name, LONGEST_LABEL);
+    }
+    *own = value;
+    return 0;
+}
+
+static int parse_option(RunOptions *options, Arguments *arguments, Flags *flags, Error *error)
+{
+    const char *argument = *arguments->next++;
+    arguments_offer_help(arguments, argument);
+    if (text_equals(argument, "--apply")) {
+        options->applies = true;
+        return 0;
+    }
+
+    const char *start = argument + strspn(argument, "-");
+    AUTO_FREE char *name = text_copy_part(start, strcspn(start, "="));
+    const char **own = own_value(options, name);
+    const Key *key = key_for_flag(name);
+    if (text_after(argument, "--apply=")) {
+        return fail(error, "--apply takes no value");
+    }
+    if ((!own && !key) || start != argument + 2) {
+        return refuse_unknown(argument, name, error);
+    }
+
+    const char *value = take_value(arguments, argument);
+    if (!value || !*value) {
+        return fail(error, "--%s needs a value", name);
+    }
+    if (own) {
+        return set_own(own, name, value, error);
+    }
+    APPEND(flags->items, flags->count, (Flag){key, value});
+    return 0;
+}
+
+static int load_policy(RunOptions *options, Error *error)
+{
+    struct stat status;
+    if (options->policy_path) {
+        return policy_load(&options->policy, options->policy_path, false, error);
+    }
+    if (lstat(PROJECT_POLICY_NAME, &status) == 0) {
+        return policy_load(&options->policy, PROJECT_POLICY_NAME, true, error);
+    }
+    return 0;
+}
+
+static int set_flags(Policy *policy, const Flags *flags, Error *error)
+{
+    AUTO_FREE char *here = flags->count > 0 ? getcwd(NULL, 0) : NULL;
+    if (flags->count > 0 && !here) {
+        return fail_errno(error, "cannot find the current directory");
+    }
+    for (size_t i = 0; i < flags->count; i++) {
+        const Flag *flag = &flags->items[i];
+        if (key_set(flag->key, policy, &(Setting){flag->value, here}, error) < 0) {
+            return fail_within(error, "--%s", flag->key->flag);
+        }
+    }
+    return 0;
+}
+
+int run_options_parse(RunOptions *options, Arguments *arguments, Error *error)
+{
+    CLEANUP(flags_done) Flags flags = {0};
+    options->caller.identity = caller_identity();
+    while (*arguments->next && (*arguments->next)[0] == '-') {
+        if (text_equals(*arguments->next, "--")) {
+            arguments->next++;
+            break;
+        }
+        if (parse_option(options, arguments, &flags, error) < 0) {
+            return -1;
+        }
+    }
+
+    while (*arguments->next) {
+        list_add(&options->command, *arguments->next++);
+    }
+    if (options->command.count == 0) {
+        return fail(error, "no command was given; usage: cordon run [OPTIONS] -- COMMAND...");
+    }
+    if (load_policy(options, error) < 0 || set_flags(&options->policy, &flags, error) < 0) {
+        return -1;
+    }
+
+    Request apply = {.caller = &options->caller, .tool = TOOL_APPLY};
+    if (options->applies && policy_decide(&options->policy, &apply).verdict != VERDICT_ALLOW) {
+        return fail(error, "--apply would have no effect, since the workspace is '%s'",
+                    WORKSPACE_MODE_NAMES[options->policy.workspace]);
+    }
+    return 0;
+}
+
+void run_options_done(RunOptions *options)
+{
+    policy_done(&options->policy);
+    list_done(&options->command);
+}

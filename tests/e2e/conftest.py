@@ -1,0 +1,51 @@
+import os
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from host import Host
+
+# No account has this number, so nothing on the machine belongs to it.
+ORDINARY_ID = 61234
+
+
+def pytest_sessionstart(session):
+    interfaces = {name for _, name in socket.if_nameindex()}
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    if "CORDON_PROGRAM" not in os.environ or "lo" not in interfaces or routes:
+        pytest.exit("start these tests with tests/e2e/run, which cuts them off from the network", 2)
+
+
+def make_host(as_root):
+    if as_root and os.geteuid() != 0:
+        pytest.skip("only root can test as root")
+    if as_root or os.geteuid() != 0:
+        ids = (os.geteuid(), os.getegid())
+    else:
+        ids = (ORDINARY_ID, ORDINARY_ID)
+
+    top = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/tmp"))
+    host = Host(top, *ids)
+    yield host
+    host.close()
+    subprocess.run(["chmod", "-R", "u+rwX", top], stderr=subprocess.DEVNULL)
+    subprocess.run(["rm", "-rf", top], check=True)
+
+
+@pytest.fixture(params=["root", "user"])
+def host(request):
+    """A fresh home and project, once for root and once for an ordinary user."""
+    yield from make_host(request.param == "root")
+
+
+@pytest.fixture
+def root():
+    yield from make_host(as_root=True)
+
+
+@pytest.fixture
+def user():
+    yield from make_host(as_root=False)

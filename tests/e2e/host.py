@@ -1,0 +1,101 @@
+"""One person's machine, as a test sees it: a home, a project in it, and commands run as them."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+PATIENCE = 60
+
+
+class Host:
+    def __init__(self, top, uid, gid):
+        self.top = top
+        self.uid = uid
+        self.gid = gid
+        self.program = os.environ["CORDON_PROGRAM"]
+        self.home = top / "home"
+        self.workspace = self.home / "project"
+        self.state = self.home / ".local/state/cordon"
+        self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+        self.started = []
+        os.chown(top, uid, gid)
+        self.mkdir(self.workspace)
+
+    @property
+    def is_root(self):
+        return self.uid == 0
+
+    def mkdir(self, path):
+        """Relative paths start in the workspace, here and below."""
+        path = self.workspace / path
+        if not path.exists():
+            self.mkdir(path.parent)
+            path.mkdir()
+            os.chown(path, self.uid, self.gid)
+        return path
+
+    def write(self, path, contents, mode=0o644):
+        path = self.workspace / path
+        self.mkdir(path.parent)
+        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+        os.chown(path, self.uid, self.gid)
+        path.chmod(mode)
+        return path
+
+    def read(self, path):
+        return (self.workspace / path).read_text()
+
+    def _options(self, options):
+        defaults = {"cwd": self.workspace, "text": True}
+        defaults.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        if self.uid != os.geteuid():
+            defaults.update(user=self.uid, group=self.gid, extra_groups=[])
+        return {**defaults, **options, "env": {**self.env, **options.get("env", {})}}
+
+    def execute(self, *command, status=0, timeout=PATIENCE, **options):
+        """Runs any program outside a sandbox, and checks its status unless that is None."""
+        done = subprocess.run(command, timeout=timeout, **self._options(options))
+        assert status in (None, done.returncode), (done.returncode, done.stdout, done.stderr)
+        return done
+
+    def start(self, *command, **options):
+        """Starts a program, which is killed when the test ends."""
+        self.started.append(subprocess.Popen(command, **self._options(options)))
+        return self.started[-1]
+
+    def outside(self, script, **options):
+        return self.execute("sh", "-ec", script, **options)
+
+    def cordon(self, *arguments, **options):
+        return self.execute(self.program, *arguments, **options)
+
+    def inside(self, script, *flags, **options):
+        return self.cordon("run", *flags, "--", "sh", "-ec", script, **options)
+
+    def python(self, code, *flags, **options):
+        return self.cordon("run", *flags, "--", "python3", "-B", "-c", code, **options)
+
+    def records(self, *arguments, **options):
+        """The objects that a command prints with --json."""
+        done = self.cordon(*arguments, "--json", **options)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def policy(self, text):
+        """Flags for a policy that lies outside the workspace."""
+        return "--policy", str(self.write(self.top / "policy.yaml", text))
+
+    def git_init(self):
+        """Commits whatever the workspace holds."""
+        self.write(self.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
+        self.outside("git init -q -b main; git add -A; git commit -q --allow-empty -m first")
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+        # Any command that looks for changes clears the cgroups of a run that was killed.
+        if self.started and Path(self.state, "running").exists():
+            self.cordon("diff", "--json", cwd=self.top, status=None)
