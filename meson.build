@@ -67,10 +67,12 @@ cordon = executable(
 # The guest runs before any library can be assumed, so it is static in every build.
 guest = executable(
   'cordon-guest',
-  guest_sources,
+  base_sources + channel_sources + guest_sources,
   include_directories: headers,
   link_args: ['-static-pie'],
   override_options: ['b_sanitize=none'],
   install: true,
   install_dir: 'libexec/cordon',
 )
+
+subdir('tests')

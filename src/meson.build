@@ -1,136 +1,26 @@
-base_sources = files(
-  'base/account.c',
-  'base/buffer.c',
-  'base/clock.c',
-  'base/error.c',
-  'base/escape.c',
-  'base/file.c',
-  'base/list.c',
-  'base/memory.c',
-  'base/mounts.c',
-  'base/path.c',
-  'base/process.c',
-  'base/text.c',
-  'base/tree.c',
-  'base/units.c',
-)
+core_sources = []
 
-channel_sources = files(
-  'channel/channel.c',
-  'channel/messages.c',
-)
-
-guest_sources = base_sources + channel_sources + files(
-  'guest/call.c',
-  'guest/connect.c',
-  'guest/intercept.c',
-  'guest/leader.c',
-  'guest/main.c',
-  'guest/rename.c',
-  'guest/spawn.c',
-)
-
-filter_generator = executable(
-  'generate-filters',
-  base_sources + files('isolation/seccomp/calls.c', 'isolation/seccomp/generate.c'),
-  include_directories: headers,
-  dependencies: dependency('libseccomp', version: '>= 2.5'),
-  override_options: ['b_sanitize=none'],
-)
-filters = custom_target('filters', output: 'filters.c', command: filter_generator, capture: true)
-
-core_sources = files(
-  'base/digest.c',
-  'base/json.c',
-  'db/audit.c',
-  'db/database.c',
-  'db/memos.c',
-  'db/schema.c',
-  'db/stages.c',
-  'db/state.c',
-  'db/trust.c',
-  'export/change.c',
-  'export/conflicts.c',
-  'export/patch.c',
-  'export/review.c',
-  'export/roots.c',
-  'export/scan.c',
-  'export/transfer.c',
-  'git/config.c',
-  'git/index.c',
-  'git/repository.c',
-  'git/user.c',
-  'isolation/layout.c',
-  'isolation/namespace/diagnose.c',
-  'isolation/namespace/identity.c',
-  'isolation/namespace/landlock.c',
-  'isolation/namespace/mounting.c',
-  'isolation/namespace/namespace.c',
-  'isolation/namespace/overlay.c',
-  'isolation/namespace/probes.c',
-  'isolation/namespace/root.c',
-  'isolation/namespace/setup.c',
-  'isolation/namespace/sources.c',
-  'isolation/tier.c',
-  'limits/census.c',
-  'limits/cgroup.c',
-  'limits/disk.c',
-  'limits/hierarchy.c',
-  'limits/restraints.c',
-  'limits/watchdog.c',
-  'plan/environment.c',
-  'plan/git_setup.c',
-  'plan/grants.c',
-  'plan/guard.c',
-  'plan/hide.c',
-  'plan/patterns.c',
-  'plan/placing.c',
-  'plan/plan.c',
-  'plan/system.c',
-  'plan/toolchains.c',
-  'plan/workspace.c',
-  'policy/decision.c',
-  'policy/document.c',
-  'policy/keys.c',
-  'policy/load.c',
-  'policy/policy.c',
-  'sandbox/hints.c',
-  'sandbox/history.c',
-  'sandbox/records.c',
-  'sandbox/relay.c',
-  'sandbox/sandbox.c',
-  'sandbox/staging.c',
-  'sandbox/streams.c',
-  'sandbox/supervise.c',
-  'sandbox/sweep.c',
-  'sandbox/terminal.c',
-)
+# A folder depends only on those before it.
+subdir('base')
+subdir('channel')
+subdir('guest')
+subdir('policy')
+subdir('db')
+subdir('git')
+subdir('limits')
+subdir('isolation')
+subdir('plan')
+subdir('export')
+subdir('sandbox')
+subdir('cli')
 
 core = declare_dependency(
   link_with: static_library(
     'core',
-    base_sources + channel_sources + core_sources + [filters],
+    base_sources + channel_sources + core_sources,
     include_directories: headers,
     dependencies: libraries,
   ),
   include_directories: headers,
   dependencies: libraries,
-)
-
-cli_sources = files(
-  'cli/apply.c',
-  'cli/audit.c',
-  'cli/choose.c',
-  'cli/diff.c',
-  'cli/discard.c',
-  'cli/doctor.c',
-  'cli/help.c',
-  'cli/main.c',
-  'cli/options.c',
-  'cli/policy.c',
-  'cli/policy_summary.c',
-  'cli/result.c',
-  'cli/run.c',
-  'cli/run_options.c',
-  'cli/trust.c',
 )

@@ -1,0 +1,19 @@
+base_sources = files(
+  'account.c',
+  'buffer.c',
+  'clock.c',
+  'error.c',
+  'escape.c',
+  'file.c',
+  'list.c',
+  'memory.c',
+  'mounts.c',
+  'path.c',
+  'process.c',
+  'text.c',
+  'tree.c',
+  'units.c',
+)
+
+# These need libraries, which the guest does without.
+core_sources += files('digest.c', 'json.c')

@@ -1,0 +1,4 @@
+channel_sources = files(
+  'channel.c',
+  'messages.c',
+)

@@ -1,0 +1,17 @@
+cli_sources = files(
+  'apply.c',
+  'audit.c',
+  'choose.c',
+  'diff.c',
+  'discard.c',
+  'doctor.c',
+  'help.c',
+  'main.c',
+  'options.c',
+  'policy.c',
+  'policy_summary.c',
+  'result.c',
+  'run.c',
+  'run_options.c',
+  'trust.c',
+)

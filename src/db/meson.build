@@ -1,0 +1,9 @@
+core_sources += files(
+  'audit.c',
+  'database.c',
+  'memos.c',
+  'schema.c',
+  'stages.c',
+  'state.c',
+  'trust.c',
+)

@@ -1,0 +1,6 @@
+core_sources += files(
+  'config.c',
+  'index.c',
+  'repository.c',
+  'user.c',
+)

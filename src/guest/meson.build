@@ -1,0 +1,9 @@
+guest_sources = files(
+  'call.c',
+  'connect.c',
+  'intercept.c',
+  'leader.c',
+  'main.c',
+  'rename.c',
+  'spawn.c',
+)

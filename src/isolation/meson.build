@@ -1,0 +1,28 @@
+core_sources += files(
+  'layout.c',
+  'namespace/diagnose.c',
+  'namespace/identity.c',
+  'namespace/landlock.c',
+  'namespace/mounting.c',
+  'namespace/namespace.c',
+  'namespace/overlay.c',
+  'namespace/probes.c',
+  'namespace/root.c',
+  'namespace/setup.c',
+  'namespace/sources.c',
+  'tier.c',
+)
+
+filter_generator = executable(
+  'generate-filters',
+  base_sources + files('seccomp/calls.c', 'seccomp/generate.c'),
+  include_directories: headers,
+  dependencies: dependency('libseccomp', version: '>= 2.5'),
+  override_options: ['b_sanitize=none'],
+)
+core_sources += custom_target(
+  'filters',
+  output: 'filters.c',
+  command: filter_generator,
+  capture: true,
+)

@@ -1,0 +1,8 @@
+core_sources += files(
+  'census.c',
+  'cgroup.c',
+  'disk.c',
+  'hierarchy.c',
+  'restraints.c',
+  'watchdog.c',
+)

@@ -1,0 +1,7 @@
+core_sources += files(
+  'decision.c',
+  'document.c',
+  'keys.c',
+  'load.c',
+  'policy.c',
+)
