@@ -11,15 +11,21 @@ compiler = meson.get_compiler('c')
 is_sanitized = get_option('b_sanitize') != 'none'
 
 warnings = [
+  '-Wbidi-chars=any',
   '-Wconversion',
+  '-Wduplicated-cond',
   '-Wformat=2',
   '-Wimplicit-fallthrough',
   '-Wmissing-prototypes',
   '-Wshadow',
   '-Wstrict-prototypes',
+  '-Wtrampolines',
   '-Wundef',
   '-Wvla',
   '-Wno-format-nonliteral',
+  '-Werror=implicit',
+  '-Werror=incompatible-pointer-types',
+  '-Werror=int-conversion',
 ]
 hardening = [
   '-fstack-protector-strong',
@@ -27,49 +33,83 @@ hardening = [
   '-fcf-protection=full',
   '-mbranch-protection=standard',
   '-ftrivial-auto-var-init=zero',
+  '-fzero-call-used-regs=used-gpr',
   '-fno-strict-aliasing',
   '-ffunction-sections',
   '-fdata-sections',
 ]
+if is_sanitized
+  # Otherwise undefined behaviour is printed, and the test passes.
+  hardening += '-fno-sanitize-recover=all'
+else
+  # These give undefined behaviour a meaning, and so would hide it from the sanitizer.
+  hardening += ['-fno-strict-overflow', '-fno-delete-null-pointer-checks']
+endif
 add_project_arguments(compiler.get_supported_arguments(warnings + hardening), language: 'c')
 add_project_arguments(
+  '-Werror=format-security',
   '-D_GNU_SOURCE',
   '-DCORDON_VERSION="@0@"'.format(meson.project_version()),
   language: 'c',
 )
 if not is_sanitized and get_option('optimization') != '0'
-  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+  level = compiler.has_function('__builtin_dynamic_object_size') ? '3' : '2'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=' + level, language: 'c')
 endif
 add_project_link_arguments(
-  '-Wl,-z,relro,-z,now,-z,noexecstack',
+  '-Wl,-z,relro,-z,now,-z,noexecstack,-z,separate-code',
   '-Wl,--gc-sections',
   language: 'c',
 )
+if get_option('werror')
+  # The linker alone notices a call, such as getpwnam, that a static program cannot make.
+  add_project_link_arguments('-Wl,--fatal-warnings', language: 'c')
+endif
 
-# Loading shared libraries would cost a fifth of a sandbox's start. Sanitizers need them.
-is_static = get_option('static') and not is_sanitized
+# Loading shared libraries would cost a fifth of a sandbox's start. Sanitizers need them, and some
+# distributions ship no archives.
+empty_program = 'int main(void) { return 0; }'
+has_static_libc = compiler.links(empty_program, args: ['-fPIE', '-static-pie'], name: 'static libc')
+is_static = get_option('static').allowed() and not is_sanitized and has_static_libc
+library_names = ['jansson', 'libsodium', 'sqlite3', 'yaml-0.1']
+if is_static
+  archives = run_command('pkg-config', '--static', '--libs', library_names, check: false)
+  is_static = archives.returncode() == 0 and compiler.links(
+    empty_program,
+    args: ['-fPIE', '-static-pie'] + archives.stdout().split(),
+    name: 'static libraries',
+  )
+endif
+if get_option('static').enabled() and not is_static
+  error('-Dstatic=enabled needs the archive of libc and of each library, and no sanitizer')
+endif
+summary({'cordon': is_static, 'cordon-guest': has_static_libc}, section: 'Linked statically')
+
 libraries = [dependency('threads')]
-foreach name : ['jansson', 'libsodium', 'sqlite3', 'yaml-0.1']
+foreach name : library_names
   libraries += dependency(name, static: is_static)
 endforeach
 
 headers = include_directories('src')
 subdir('src')
 
+static_link = declare_dependency(
+  sources: files('src/db/no_extensions.c'),
+  link_args: ['-static-pie', '-Wl,--wrap=dlopen,--wrap=dlsym,--wrap=dlclose,--wrap=dlerror'],
+)
 cordon = executable(
   'cordon',
   cli_sources,
-  dependencies: core,
-  link_args: is_static ? ['-static-pie'] : [],
+  dependencies: is_static ? [core, static_link] : core,
   install: true,
 )
 
-# The guest runs before any library can be assumed, so it is static in every build.
+# Static wherever libc allows it, so that the guest needs nothing from the sandbox's files.
 guest = executable(
   'cordon-guest',
   base_sources + channel_sources + guest_sources,
   include_directories: headers,
-  link_args: ['-static-pie'],
+  link_args: has_static_libc ? ['-static-pie'] : [],
   override_options: ['b_sanitize=none'],
   install: true,
   install_dir: 'libexec/cordon',
