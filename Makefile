@@ -1,16 +1,78 @@
-# A thin layer over meson.
+# A thin layer over meson. Plain `make` installs no packages and needs no network.
 BUILD ?= build
+PREFIX ?= /usr/local
 
-.PHONY: all test clean
+MAKEFLAGS += --no-print-directory
+NEED = @packaging/install-packages build
+
+FOLDERS = $(wildcard .ci bench examples packaging src tests)
+C_FILES = $(sort $(shell find $(FOLDERS) -name '*.[ch]'))
+SHELL_FILES = $(sort $(shell grep -rlIE '^.(!/bin/(ba)?sh| shellcheck shell=)' $(FOLDERS) \
+                             --exclude='*.py' --exclude='*.c'))
+PYTHON_FILES = $(sort $(shell find $(FOLDERS) -name '*.py'; \
+                              grep -rlIE '^.!/usr/bin/(env )?python3' $(FOLDERS)))
+TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
+
+.PHONY: all demo test unit lint tidy bench fuzz deb install clean
 
 all: $(BUILD)/build.ninja
-	meson compile -C $(BUILD)
+	ninja -C $(BUILD)
 
 $(BUILD)/build.ninja:
 	meson setup $(BUILD)
 
-test: all
+$(BUILD)/sanitized/build.ninja:
+	meson setup $(@D) -Db_sanitize=address,undefined
+
+$(BUILD)/strict/build.ninja:
+	meson setup $(@D) -Dwerror=true
+
+demo:
+	$(NEED) demo
+	@$(MAKE) all
+	examples/demo $(BUILD)/cordon
+
+test:
+	$(NEED) demo deb test
+	@$(MAKE) all unit
 	tests/e2e/run $(BUILD)
+
+unit: $(BUILD)/sanitized/build.ninja
+	meson test -C $(BUILD)/sanitized --print-errorlogs
+
+lint:
+	$(NEED) lint
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	@echo shellcheck; shellcheck $(SHELL_FILES)
+	@echo flake8; flake8 --max-line-length 100 $(PYTHON_FILES)
+	@echo mypy; mypy --strict --scripts-are-modules --cache-dir $(BUILD)/mypy $(TYPED_FILES)
+	mandoc -Tlint -Wwarning docs/cordon.1
+	@$(MAKE) $(BUILD)/strict/build.ninja
+	ninja -C $(BUILD)/strict
+	@$(MAKE) tidy
+
+# Not from the build's own commands: those hold flags that only gcc knows, and some files thrice.
+tidy:
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I FILE \
+	    clang-tidy --quiet FILE -- -std=gnu11 -fno-caret-diagnostics -D_GNU_SOURCE \
+	    '-DCORDON_VERSION=""' -Isrc -Itests
+
+bench:
+	$(NEED) bench
+	@$(MAKE) all
+	bench/run $(BUILD)
+
+fuzz:
+	$(NEED) fuzz
+	tests/fuzz/run
+
+deb:
+	$(NEED) deb
+	@$(MAKE) all
+	packaging/deb/make-package $(BUILD) $(BUILD)
+
+install: all
+	packaging/install-tree $(BUILD) "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 clean:
 	rm -rf $(BUILD)
