@@ -10,15 +10,22 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "limits/disk.h"
 
 /* Positions in /proc/PID/stat, counted from the field after the name. */
 enum {
     STAT_STATE = 0,
+    STAT_PARENT = 1,
+    STAT_FLAGS = 6,
     STAT_FIRST_TIME = 11, /* user and system time, then the same for reaped children */
     STAT_LAST_TIME = 14,
     STAT_THREADS = 17,
+    STAT_VIRTUAL = 20,
     STAT_RESIDENT = 21,
 };
+
+/* The kernel's PF_FORKNOEXEC. */
+enum { FLAG_HAS_NOT_EXECUTED = 0x40 };
 
 static List list_processes(int processes)
 {
@@ -102,13 +109,27 @@ static void add_shares(MemoryShares *shares, int processes, const char *thread)
     shares->shared += KIB * text_labelled_number(lines, is_exact ? "Pss_Shmem:" : "RssShmem:");
 }
 
+/* Between vfork and exec, a child shows all of its parent's memory as its own. */
+static bool borrows_memory(int processes, const char *process)
+{
+    AUTO_LIST List own = read_stat(processes, process);
+    if (!(field_of(&own, STAT_FLAGS) & FLAG_HAS_NOT_EXECUTED) || !field_of(&own, STAT_RESIDENT)) {
+        return false;
+    }
+    AUTO_LIST List parent = read_stat(processes, own.items[STAT_PARENT]);
+    return field_of(&own, STAT_VIRTUAL) == field_of(&parent, STAT_VIRTUAL) &&
+           field_of(&own, STAT_RESIDENT) == field_of(&parent, STAT_RESIDENT);
+}
+
 MemoryShares census_memory_shares(int processes)
 {
     MemoryShares shares = {0};
     AUTO_LIST List all = list_processes(processes);
     for (size_t i = 0; i < all.count; i++) {
-        AUTO_FREE char *thread = find_living_thread(processes, all.items[i]);
-        add_shares(&shares, processes, thread);
+        if (!borrows_memory(processes, all.items[i])) {
+            AUTO_FREE char *thread = find_living_thread(processes, all.items[i]);
+            add_shares(&shares, processes, thread);
+        }
     }
     return shares;
 }
@@ -116,6 +137,7 @@ MemoryShares census_memory_shares(int processes)
 typedef struct {
     NamelessFiles totals;
     dev_t counted_elsewhere;
+    Nanoseconds since;
     List seen;
 } FileCount;
 
@@ -130,7 +152,8 @@ static void count_if_nameless(FileCount *count, int processes, const char *link)
     AUTO_FREE char *identity = text_format("%lx:%lx", status.st_dev, status.st_ino);
     AUTO_CLOSE int file = openat(processes, link, O_PATH | O_CLOEXEC);
     struct statfs file_system;
-    if (list_contains(&count->seen, identity) || file < 0 || fstatfs(file, &file_system) < 0) {
+    if (list_contains(&count->seen, identity) || file < 0 || fstatfs(file, &file_system) < 0 ||
+        !disk_is_born_since(file, "", count->since, true)) {
         return;
     }
     list_add(&count->seen, identity);
@@ -140,9 +163,9 @@ static void count_if_nameless(FileCount *count, int processes, const char *link)
     *total += (uint64_t)status.st_blocks * DEV_BSIZE;
 }
 
-NamelessFiles census_nameless_files(int processes, dev_t counted_elsewhere)
+NamelessFiles census_nameless_files(int processes, dev_t counted_elsewhere, Nanoseconds since)
 {
-    FileCount count = {.counted_elsewhere = counted_elsewhere};
+    FileCount count = {.counted_elsewhere = counted_elsewhere, .since = since};
     AUTO_LIST List all = list_processes(processes);
 
     for (size_t i = 0; i < all.count; i++) {

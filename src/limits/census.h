@@ -29,5 +29,5 @@ typedef struct {
     uint64_t on_disk;
 } NamelessFiles;
 
-/* Those on the device `counted_elsewhere` are left out. */
-NamelessFiles census_nameless_files(int processes, dev_t counted_elsewhere);
+/* Left out: those on the device `counted_elsewhere`, and those made before `since` (disk_clock). */
+NamelessFiles census_nameless_files(int processes, dev_t counted_elsewhere, Nanoseconds since);

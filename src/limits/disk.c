@@ -11,7 +11,8 @@
 
 /* Even an empty file uses an inode, of which a disk has only so many. */
 #define LEAST_CHARGE (4 * KIB)
-#define LEAST_PAUSE (500 * MILLISECOND)
+#define LEAST_PAUSE (400 * MILLISECOND)
+#define LONGEST_ROUTINE_WALK (50 * MILLISECOND)
 
 /* Walks that nothing calls for take at most one part in this many of the time. */
 enum { WALK_SHARE = 50 };
@@ -27,13 +28,36 @@ static uint64_t filled_since(int64_t free_before, int64_t free_now)
     return (uint64_t)MAX(0, free_before - free_now);
 }
 
+Nanoseconds disk_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return nanoseconds_from(now);
+}
+
+bool disk_is_born_since(int directory, const char *path, Nanoseconds moment, bool otherwise)
+{
+    struct statx status;
+    int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW;
+    if (statx(directory, path, flags, STATX_BTIME, &status) < 0 ||
+        !(status.stx_mask & STATX_BTIME)) {
+        return otherwise;
+    }
+    return nanoseconds_from((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) >=
+           moment;
+}
+
 void disk_meter_add(DiskMeter *meter, const char *path, bool is_shared)
 {
     int64_t free = free_space(path);
-    DiskArea area = {text_copy(path), is_shared, free, free, 0};
+    DiskArea area = {
+        .path = text_copy(path),
+        .is_shared = is_shared,
+        .free_at_start = free,
+        .free_at_walk = free,
+    };
     APPEND(meter->areas, meter->count, area);
-    /* File times come from a clock that lags by up to a tick. */
-    meter->started = clock_wall() - 10 * MILLISECOND;
+    meter->started = disk_clock();
 }
 
 void disk_meter_done(DiskMeter *meter)
@@ -46,63 +70,106 @@ void disk_meter_done(DiskMeter *meter)
 }
 
 typedef struct {
-    Nanoseconds since;
-    uint64_t bytes;
+    Nanoseconds since;    /* 0 to count every file */
+    Nanoseconds deadline; /* steady time, or 0 */
+    uint64_t changed;     /* the whole size of each file that changed, however little */
+    uint64_t created;     /* the part of that in new files */
     bool is_incomplete;
+    bool is_late;
 } Tally;
+
+static void charge(Tally *tally, const TreeEntry *entry)
+{
+    const struct stat *status = &entry->status;
+    if (nanoseconds_from(status->st_ctim) < tally->since) {
+        return;
+    }
+
+    uint64_t names = S_ISDIR(status->st_mode) ? 1 : MAX(status->st_nlink, 1);
+    uint64_t bytes = MAX(LEAST_CHARGE, (uint64_t)status->st_blocks * DEV_BSIZE) / names;
+    tally->changed += bytes;
+    if (tally->since == 0 || disk_is_born_since(entry->parent, entry->name, tally->since, false)) {
+        tally->created += bytes;
+    }
+}
 
 static TreeStep add_entry(const TreeEntry *entry, void *context, Error *error)
 {
     (void)error;
     Tally *tally = context;
-    const struct stat *status = &entry->status;
-    if (nanoseconds_from(status->st_ctim) >= tally->since) {
-        uint64_t names = S_ISDIR(status->st_mode) ? 1 : MAX(status->st_nlink, 1);
-        tally->bytes += MAX(LEAST_CHARGE, (uint64_t)status->st_blocks * DEV_BSIZE) / names;
+    if (tally->deadline && clock_steady() > tally->deadline) {
+        tally->is_late = true;
+        return TREE_STOP;
     }
 
-    if (S_ISDIR(status->st_mode) && faccessat(entry->parent, entry->name, R_OK | X_OK, 0) < 0) {
+    charge(tally, entry);
+    if (!S_ISDIR(entry->status.st_mode) ||
+        faccessat(entry->parent, entry->name, R_OK | X_OK, 0) == 0 || means_absent(errno)) {
+        return TREE_ENTER;
+    }
+
+    /* Another user's directory that is closed to us is closed to the sandbox too. */
+    if (entry->status.st_uid == geteuid() || faccessat(entry->parent, entry->name, X_OK, 0) == 0) {
         tally->is_incomplete = true;
-        return TREE_SKIP;
     }
-    return TREE_ENTER;
+    return TREE_SKIP;
 }
 
-/* What cannot be walked is charged all that the file system lost, so hiding gains nothing. */
-static void walk_area(const DiskMeter *meter, DiskArea *area)
+static void count_area(const DiskArea *area, Tally *tally)
 {
-    Tally tally = {.since = area->is_shared ? meter->started : 0};
     Error ignored;
-    area->free_at_walk = free_space(area->path);
-    if (tree_walk(AT_FDCWD, area->path, add_entry, &tally, &ignored) < 0) {
-        tally.is_incomplete = true;
-    }
-
-    uint64_t filled = filled_since(area->free_at_start, area->free_at_walk);
-    if (area->is_shared) {
-        area->used_at_walk = tally.is_incomplete ? filled : MIN(tally.bytes, filled);
-    } else {
-        area->used_at_walk = tally.is_incomplete ? MAX(tally.bytes, filled) : tally.bytes;
+    TreeEntry top = {.parent = AT_FDCWD, .name = area->path};
+    if (lstat(area->path, &top.status) == 0 && !S_ISDIR(top.status.st_mode)) {
+        charge(tally, &top);
+    } else if (tree_walk(AT_FDCWD, area->path, add_entry, tally, &ignored) < 0) {
+        tally->is_incomplete = true;
     }
 }
 
-uint64_t disk_meter_read(DiskMeter *meter, uint64_t room, bool is_final)
+/*
+ * How much an old file grew is not known, so the space that the file system lost bounds it. What
+ * cannot be walked is charged all of that space, so hiding gains nothing.
+ */
+static void walk_area(const DiskMeter *meter, DiskArea *area, Nanoseconds deadline)
 {
-    uint64_t at_most = 0;
+    Tally tally = {.since = area->is_shared ? meter->started : 0, .deadline = deadline};
+    int64_t free = free_space(area->path);
+    count_area(area, &tally);
+    if (tally.is_late) {
+        area->is_large = true;
+        return;
+    }
+
+    uint64_t filled = filled_since(area->free_at_start, free);
+    area->free_at_walk = free;
+    area->used_at_walk =
+        MAX(tally.created, tally.is_incomplete ? filled : MIN(tally.changed, filled));
+}
+
+static uint64_t used_at_most(const DiskMeter *meter)
+{
+    uint64_t bytes = 0;
     for (size_t i = 0; i < meter->count; i++) {
         const DiskArea *area = &meter->areas[i];
-        at_most += area->used_at_walk + filled_since(area->free_at_walk, free_space(area->path));
+        bytes += area->used_at_walk + filled_since(area->free_at_walk, free_space(area->path));
     }
+    return bytes;
+}
 
-    /* Space that others freed can mask what the sandbox took, so its own areas are walked anyway.
-     */
+/* Space that others freed can mask what the sandbox took, so there are routine walks as well. */
+uint64_t disk_meter_read(DiskMeter *meter, uint64_t room, bool is_final)
+{
+    bool may_be_over = used_at_most(meter) > room;
     Nanoseconds begun = clock_steady();
     bool is_due = is_final || begun >= meter->next_walk;
+
     uint64_t used = 0;
     for (size_t i = 0; i < meter->count; i++) {
         DiskArea *area = &meter->areas[i];
-        if (at_most > room || (is_due && !area->is_shared)) {
-            walk_area(meter, area);
+        if (may_be_over || (is_due && !area->is_shared)) {
+            walk_area(meter, area, 0);
+        } else if (is_due && !is_final && !area->is_large) {
+            walk_area(meter, area, clock_steady() + LONGEST_ROUTINE_WALK);
         }
         used += area->used_at_walk;
     }

@@ -1,5 +1,7 @@
 #include "limits/watchdog.h"
 
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -8,21 +10,24 @@
 #include <sys/sysinfo.h>
 
 #include "base/process.h"
+#include "base/units.h"
 #include "channel/messages.h"
 #include "limits/census.h"
 
 #define LONGEST_THROTTLE (5 * WATCHDOG_TICK)
 
-enum { CROWDED_PER_PROCESSOR = 4, NICE_WHEN_CROWDED = 15, TICKS_PER_SEARCH = 5 };
+/* About what the kernel spends on a file's inode and name in a tmpfs. */
+#define MEMORY_PER_FILE KIB
 
-/* What one look leaves for the next. */
+enum { CROWDED_PER_PROCESSOR = 4, NICE_WHEN_CROWDED = 19, TICKS_PER_SEARCH = 3 };
+
+/* Processor time, as one look leaves it for the next. */
 typedef struct {
-    unsigned ticks;
-    NamelessFiles nameless;
     Nanoseconds looked;
-    Nanoseconds cpu_time;
-    Nanoseconds cpu_debt;
-} History;
+    Nanoseconds used;
+    Nanoseconds debt;
+    bool is_stopped;
+} CpuAccount;
 
 int watchdog_init(Watchdog *watchdog, const Restraints *restraints, Watched sandbox, Error *error)
 {
@@ -34,6 +39,7 @@ int watchdog_init(Watchdog *watchdog, const Restraints *restraints, Watched sand
     watchdog->restraints = restraints;
     watchdog->sandbox = sandbox;
     watchdog->started = clock_steady();
+    watchdog->started_for_files = disk_clock();
     watchdog->readings = readings;
     return 0;
 }
@@ -43,28 +49,40 @@ static bool has_cgroup(const Watchdog *watchdog, Controller controller)
     return watchdog->restraints->cgroup.paths[controller] != NULL;
 }
 
-static uint64_t scratch_used(const Watchdog *watchdog)
+static uint64_t scratch_used(const Watchdog *watchdog, uint64_t per_file)
 {
     struct statvfs status;
     if (fstatvfs(watchdog->sandbox.scratch, &status) < 0) {
         return 0;
     }
-    return (uint64_t)(status.f_blocks - status.f_bfree) * status.f_frsize;
+    return (uint64_t)(status.f_blocks - status.f_bfree) * status.f_frsize +
+           (uint64_t)(status.f_files - status.f_ffree) * per_file;
 }
 
-static bool is_over_memory(const Watchdog *watchdog, const Census *census, const History *history)
+static uint64_t memory_in_files(const Watchdog *watchdog)
+{
+    return scratch_used(watchdog, MEMORY_PER_FILE) + watchdog->readings->nameless_in_memory;
+}
+
+/* Shared memory is mostly those same files, mapped. */
+static uint64_t exact_memory(const Watchdog *watchdog)
+{
+    MemoryShares shares = census_memory_shares(watchdog->sandbox.processes);
+    uint64_t in_files = memory_in_files(watchdog);
+    return shares.anonymous + MAX(shares.shared, in_files);
+}
+
+static bool is_over_memory(const Watchdog *watchdog, const Census *census)
 {
     if (has_cgroup(watchdog, CONTROL_MEMORY)) {
         return cgroup_was_hit(&watchdog->restraints->cgroup, CONTROL_MEMORY);
     }
 
+    /* A process that exits during a count hands its share to those counted later: so, twice. */
     uint64_t limit = watchdog->restraints->limits.memory;
-    uint64_t in_files = scratch_used(watchdog) + history->nameless.in_memory;
-    uint64_t used = census->resident + in_files;
-    if (used > limit) {
-        /* Shared memory is mostly those same files, mapped. */
-        MemoryShares shares = census_memory_shares(watchdog->sandbox.processes);
-        used = shares.anonymous + MAX(shares.shared, in_files);
+    uint64_t used = census->resident + memory_in_files(watchdog);
+    for (int counts = 0; counts < 2 && used > limit; counts++) {
+        used = exact_memory(watchdog);
     }
     watchdog->readings->peak_memory = MAX(watchdog->readings->peak_memory, used);
     return used > limit;
@@ -76,10 +94,10 @@ static bool is_over_processes(const Watchdog *watchdog, const Census *census)
            cgroup_was_hit(&watchdog->restraints->cgroup, CONTROL_PROCESSES);
 }
 
-static bool is_over_disk(Watchdog *watchdog, const History *history, bool is_final)
+static bool is_over_disk(Watchdog *watchdog, uint64_t nameless, bool is_final)
 {
     uint64_t limit = watchdog->restraints->limits.disk;
-    uint64_t used = scratch_used(watchdog) + history->nameless.on_disk;
+    uint64_t used = scratch_used(watchdog, 0) + nameless;
     used += disk_meter_read(&watchdog->disk, limit - MIN(limit, used), is_final);
     watchdog->readings->disk = used;
     return used > limit;
@@ -94,45 +112,56 @@ static Nanoseconds time_left(const Watchdog *watchdog)
 /* Returns true if the sandbox ended meanwhile. */
 static bool rest(const Watchdog *watchdog, Nanoseconds pause)
 {
-    return wait_readable(watchdog->sandbox.pidfd, MAX(0, MIN(pause, time_left(watchdog))));
+    return wait_readable(watchdog->sandbox.pidfd, MAX(0, pause));
 }
 
-static void tell_guest(const Watchdog *watchdog, MessageType type, uint32_t value)
+/* A guest that has stopped reading must not hold the watchdog up. */
+static bool tell_guest(const Watchdog *watchdog, MessageType type, uint32_t value)
 {
     Error ignored;
-    message_send(watchdog->sandbox.channel, type, 0, value, &ignored);
+    struct pollfd channel = {.fd = watchdog->sandbox.channel, .events = POLLOUT};
+    return poll(&channel, 1, 0) > 0 && message_send(channel.fd, type, 0, value, &ignored) == 0;
 }
 
-/* Stops every process for as long as it takes to pay back the time used beyond the limit. */
-static void throttle(const Watchdog *watchdog, const Census *census, History *history)
+/*
+ * Keeps every process stopped until the time used beyond the limit is paid back, and returns how
+ * long that will take. The stop is sent again at each look, in case a timer has undone it.
+ */
+static Nanoseconds throttle(const Watchdog *watchdog, const Census *census, CpuAccount *account)
 {
     double cpus = watchdog->restraints->limits.cpus;
     Nanoseconds now = clock_steady();
-    Nanoseconds earned = (Nanoseconds)(cpus * (double)(now - history->looked));
-    Nanoseconds spent = MAX(0, census->cpu_time - history->cpu_time);
-    Nanoseconds allowance = (Nanoseconds)(cpus * WATCHDOG_TICK);
-    history->cpu_debt = MAX(0, history->cpu_debt + spent - earned);
-    history->looked = now;
-    history->cpu_time = census->cpu_time;
-    if (history->cpu_debt <= allowance) {
-        return;
-    }
+    Nanoseconds earned = (Nanoseconds)(cpus * (double)(now - account->looked));
+    Nanoseconds spent = MAX(0, census->cpu_time - account->used);
+    account->debt = MAX(0, account->debt + spent - earned);
+    account->looked = now;
+    account->used = census->cpu_time;
 
-    Nanoseconds pause = (Nanoseconds)((double)history->cpu_debt / cpus);
-    watchdog->readings->last_throttled = now;
-    tell_guest(watchdog, MESSAGE_SIGNAL_ALL, SIGSTOP);
-    rest(watchdog, pause);
-    tell_guest(watchdog, MESSAGE_SIGNAL_ALL, SIGCONT);
+    Nanoseconds allowance = account->is_stopped ? 0 : (Nanoseconds)(cpus * WATCHDOG_TICK);
+    if (account->debt > allowance) {
+        watchdog->readings->last_throttled = now;
+        tell_guest(watchdog, MESSAGE_SIGNAL_ALL, SIGSTOP);
+        account->is_stopped = true;
+        return (Nanoseconds)((double)account->debt / cpus) + MILLISECOND;
+    }
+    if (account->is_stopped) {
+        account->is_stopped = !tell_guest(watchdog, MESSAGE_SIGNAL_ALL, SIGCONT);
+    }
+    return WATCHDOG_TICK;
 }
 
-static void share_processors(const Watchdog *watchdog, const Census *census, History *history)
+/* Returns the longest that the next look may be put off. */
+static Nanoseconds share_processors(const Watchdog *watchdog, const Census *census,
+                                    CpuAccount *account)
 {
+    if (has_cgroup(watchdog, CONTROL_CPU)) {
+        return WATCHDOG_TICK;
+    }
     if (census->runnable > (uint64_t)get_nprocs() * CROWDED_PER_PROCESSOR) {
         tell_guest(watchdog, MESSAGE_LOWER_PRIORITY, NICE_WHEN_CROWDED);
     }
-    if (watchdog->restraints->limits.cpus > 0) {
-        throttle(watchdog, census, history);
-    }
+    bool is_limited = watchdog->restraints->limits.cpus > 0;
+    return is_limited ? throttle(watchdog, census, account) : WATCHDOG_TICK;
 }
 
 static Census take_census(const Watchdog *watchdog)
@@ -142,32 +171,80 @@ static Census take_census(const Watchdog *watchdog)
     return census;
 }
 
-static LimitKind look(Watchdog *watchdog, History *history)
+/* Either thread may call this; the first to do so names the limit. */
+static void end_task(const Watchdog *watchdog, LimitKind kind)
 {
-    struct stat scratch;
-    if (history->ticks++ % TICKS_PER_SEARCH == 0 &&
-        fstat(watchdog->sandbox.scratch, &scratch) == 0) {
-        history->nameless = census_nameless_files(watchdog->sandbox.processes, scratch.st_dev);
-    }
+    LimitKind none = LIMIT_NONE;
+    atomic_compare_exchange_strong(&watchdog->readings->fired, &none, kind);
+    process_signal(watchdog->sandbox.pidfd, SIGKILL);
+}
 
+/* Returns the bytes on disk, and leaves those in memory for the other thread. */
+static uint64_t search_nameless_files(const Watchdog *watchdog)
+{
+    struct stat scratch = {0};
+    fstat(watchdog->sandbox.scratch, &scratch);
+    NamelessFiles files = census_nameless_files(watchdog->sandbox.processes, scratch.st_dev,
+                                                watchdog->started_for_files);
+    watchdog->readings->nameless_in_memory = files.in_memory;
+    return watchdog->restraints->is_stage_in_memory ? 0 : files.on_disk;
+}
+
+static void *watch_files(void *context)
+{
+    Watchdog *watchdog = context;
+    uint64_t nameless = 0;
+    unsigned ticks = 0;
+    do {
+        /* A file that had no name at the last search may have been closed, or named, since. */
+        if (ticks++ % TICKS_PER_SEARCH == 0 || nameless > 0 ||
+            watchdog->readings->nameless_in_memory > 0) {
+            nameless = search_nameless_files(watchdog);
+        }
+        if (is_over_disk(watchdog, nameless, false)) {
+            take_census(watchdog);
+            end_task(watchdog, LIMIT_DISK);
+            break;
+        }
+    } while (!rest(watchdog, WATCHDOG_TICK));
+    return NULL;
+}
+
+static LimitKind look(const Watchdog *watchdog, Census *census)
+{
     bool has_all = has_cgroup(watchdog, CONTROL_MEMORY) && has_cgroup(watchdog, CONTROL_CPU) &&
                    has_cgroup(watchdog, CONTROL_PROCESSES);
-    Census census = has_all ? (Census){0} : take_census(watchdog);
-    if (is_over_memory(watchdog, &census, history)) {
+    *census = has_all ? (Census){0} : take_census(watchdog);
+    if (is_over_memory(watchdog, census)) {
         return LIMIT_MEMORY;
     }
-    if (is_over_processes(watchdog, &census)) {
+    if (is_over_processes(watchdog, census)) {
         return LIMIT_PROCESSES;
-    }
-    if (is_over_disk(watchdog, history, false)) {
-        return LIMIT_DISK;
-    }
-    if (!has_cgroup(watchdog, CONTROL_CPU)) {
-        share_processors(watchdog, &census, history);
     }
     return time_left(watchdog) <= 0 ? LIMIT_TIME : LIMIT_NONE;
 }
 
+static void watch_processes(const Watchdog *watchdog)
+{
+    CpuAccount account = {.looked = watchdog->started};
+    Census census;
+    LimitKind passed = LIMIT_NONE;
+    while ((passed = look(watchdog, &census)) == LIMIT_NONE) {
+        Nanoseconds pause = share_processors(watchdog, &census, &account);
+        Nanoseconds left = time_left(watchdog);
+        if (rest(watchdog, MIN(MIN(pause, WATCHDOG_TICK), left))) {
+            return;
+        }
+    }
+
+    /* Processes that die with the sandbox are reaped without their times being added up. */
+    if (census.tasks == 0 && passed != LIMIT_PROCESSES) {
+        take_census(watchdog);
+    }
+    end_task(watchdog, passed);
+}
+
+/* If it exits early for any reason, the supervisor ends the task. */
 static _Noreturn void watch(Watchdog *watchdog, int supervisor)
 {
     const Watched *sandbox = &watchdog->sandbox;
@@ -176,21 +253,16 @@ static _Noreturn void watch(Watchdog *watchdog, int supervisor)
     close_all_but(kept, LENGTH(kept));
     setsid();
 
-    History history = {.looked = watchdog->started};
-    LimitKind fired = LIMIT_NONE;
-    while ((fired = look(watchdog, &history)) == LIMIT_NONE) {
-        if (rest(watchdog, WATCHDOG_TICK)) {
-            _exit(EXIT_SUCCESS);
-        }
+    pthread_t files;
+    if (pthread_create(&files, NULL, watch_files, watchdog) != 0) {
+        _exit(EXIT_FAILURE);
     }
+    watch_processes(watchdog);
 
-    /* Processes that die with the sandbox are reaped without their times being added up. */
-    if (fired != LIMIT_PROCESSES) {
-        take_census(watchdog);
+    /* A suspended supervisor has to wake up and say what happened. */
+    if (watchdog->readings->fired != LIMIT_NONE) {
+        process_signal(supervisor, SIGCONT);
     }
-    watchdog->readings->fired = fired;
-    process_signal(sandbox->pidfd, SIGKILL);
-    process_signal(supervisor, SIGCONT);
     _exit(EXIT_SUCCESS);
 }
 
@@ -229,15 +301,20 @@ static void end_process(Watchdog *watchdog)
     close_fd(&watchdog->pidfd);
 }
 
-void watchdog_stop(Watchdog *watchdog, bool has_command_failed)
+void watchdog_stop(Watchdog *watchdog, int command_status)
 {
     end_process(watchdog);
-    if (watchdog->readings->fired == LIMIT_NONE && has_command_failed) {
-        Census census = take_census(watchdog);
-        /* The command itself has gone by now, and was one of them. */
-        census.tasks++;
-        watchdog->readings->fired =
-            is_over_processes(watchdog, &census) ? LIMIT_PROCESSES : LIMIT_NONE;
+    if (watchdog->readings->fired != LIMIT_NONE || command_status == 0) {
+        return;
+    }
+
+    Census census = take_census(watchdog);
+    /* The command itself has gone by now, and was one of them. */
+    census.tasks++;
+    if (is_over_processes(watchdog, &census)) {
+        watchdog->readings->fired = LIMIT_PROCESSES;
+    } else if (command_status == EXIT_BY_SIGNAL + SIGXFSZ && watchdog->restraints->largest_file) {
+        watchdog->readings->fired = LIMIT_DISK;
     }
 }
 
@@ -253,7 +330,7 @@ void watchdog_look_back(Watchdog *watchdog)
         readings->fired = LIMIT_MEMORY;
     } else if (cgroup_was_hit(cgroup, CONTROL_PROCESSES)) {
         readings->fired = LIMIT_PROCESSES;
-    } else if (is_over_disk(watchdog, &(History){0}, true)) {
+    } else if (is_over_disk(watchdog, 0, true)) {
         readings->fired = LIMIT_DISK;
     }
 }

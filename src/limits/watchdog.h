@@ -1,7 +1,7 @@
 /*
  * The watchdog holds the limits that the kernel does not, and ends the task when any is passed.
  * It is a process of its own, so that it goes on while the supervisor is suspended or its output
- * is blocked.
+ * is blocked. Files are counted by a second thread, since that can take seconds.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ typedef struct {
     _Atomic LimitKind fired;
     _Atomic uint64_t peak_memory;
     _Atomic uint64_t disk;
+    _Atomic uint64_t nameless_in_memory;
     _Atomic Nanoseconds cpu_time;
     _Atomic Nanoseconds last_throttled; /* steady time */
 } Readings;
@@ -33,7 +34,8 @@ typedef struct {
     const Restraints *restraints;
     Watched sandbox;
     DiskMeter disk;
-    Nanoseconds started; /* steady time */
+    Nanoseconds started;           /* steady time */
+    Nanoseconds started_for_files; /* by disk_clock */
     Readings *readings;
     pid_t pid; /* 0 until it is started */
     int pidfd;
@@ -57,7 +59,7 @@ bool watchdog_is_throttling(const Watchdog *watchdog);
  * A command can pass a limit, and fail of it, between two looks. So there is a last look in two
  * parts: watchdog_stop before the sandbox is killed, and watchdog_look_back once it is reaped.
  */
-void watchdog_stop(Watchdog *watchdog, bool has_command_failed);
+void watchdog_stop(Watchdog *watchdog, int command_status);
 void watchdog_look_back(Watchdog *watchdog);
 
 void watchdog_done(Watchdog *watchdog);
