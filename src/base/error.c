@@ -3,19 +3,51 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static void add_text(Error *error, const char *text)
+#define ELLIPSIS "..."
+
+enum { KEPT_AT_EACH_END = (ERROR_MESSAGE_SIZE - sizeof ELLIPSIS) / 2 };
+
+/* A message that is too long loses its middle: the cause and the fix come last. */
+static void store(Error *error, const char *text)
 {
-    size_t used = strlen(error->message);
-    snprintf(error->message + used, sizeof error->message - used, "%s", text);
+    size_t length = strlen(text);
+    if (length < sizeof error->message) {
+        memcpy(error->message, text, length + 1);
+    } else {
+        snprintf(error->message, sizeof error->message, "%.*s" ELLIPSIS "%s", KEPT_AT_EACH_END,
+                 text, text + length - KEPT_AT_EACH_END);
+    }
+}
+
+static void store_formatted(Error *error, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(error->message, sizeof error->message, format, arguments);
+
+    char *whole = NULL;
+    if (length >= ERROR_MESSAGE_SIZE && vasprintf(&whole, format, again) >= 0) {
+        store(error, whole);
+        free(whole);
+    }
+    va_end(again);
+}
+
+static void add_text(Error *error, const char *separator, const char *text)
+{
+    char whole[2 * ERROR_MESSAGE_SIZE + 2];
+    snprintf(whole, sizeof whole, "%s%s%s", error->message, separator, text);
+    store(error, whole);
 }
 
 void error_set(Error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    store_formatted(error, format, arguments);
     va_end(arguments);
 
     error->number = 0;
@@ -27,11 +59,10 @@ void error_set_errno(Error *error, const char *format, ...)
 
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    store_formatted(error, format, arguments);
     va_end(arguments);
 
-    add_text(error, ": ");
-    add_text(error, strerror(number));
+    add_text(error, ": ", strerror(number));
     error->number = number;
     errno = number;
 }
@@ -42,22 +73,20 @@ void error_prefix(Error *error, const char *format, ...)
 
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    store_formatted(error, format, arguments);
     va_end(arguments);
 
-    add_text(error, ": ");
-    add_text(error, cause.message);
+    add_text(error, ": ", cause.message);
 }
 
 void error_advise(Error *error, const char *format, ...)
 {
-    char advice[ERROR_MESSAGE_SIZE];
+    Error advice;
 
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(advice, sizeof advice, format, arguments);
+    store_formatted(&advice, format, arguments);
     va_end(arguments);
 
-    add_text(error, "; ");
-    add_text(error, advice);
+    add_text(error, "; ", advice.message);
 }

@@ -53,7 +53,8 @@ static bool is_harmless(uint32_t character, const char *keep)
     bool is_control = character >= 0x7f && character <= 0x9f;
     bool is_separator_or_override = character >= 0x2028 && character <= 0x202e;
     bool is_isolate = character >= 0x2066 && character <= 0x2069;
-    return !is_control && !is_separator_or_override && !is_isolate;
+    bool is_direction_mark = character == 0x061c || character == 0x200e || character == 0x200f;
+    return !is_control && !is_separator_or_override && !is_isolate && !is_direction_mark;
 }
 
 bool is_utf8(const char *text)

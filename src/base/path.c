@@ -127,6 +127,9 @@ bool path_is_within(const char *path, const List *sorted)
     if (sorted->count == 0 || !*path) {
         return false;
     }
+    if (path[0] == '/' && list_search(sorted, "/")) {
+        return true;
+    }
     for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         AUTO_FREE char *parent = text_copy_part(path, (size_t)(slash - path));
         if (list_search(sorted, parent)) {

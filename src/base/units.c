@@ -97,13 +97,16 @@ int parse_size(const char *text, uint64_t *bytes, Error *error)
     return 0;
 }
 
-/* Units must fall from left to right, so that "1m1h" and "1h1h" are caught as slips. */
-static bool sum_duration(const char *rest, double *total)
+/*
+ * Units must fall from left to right, so that "1m1h" and "1h1h" are caught as slips. A plain double
+ * counts nanoseconds exactly for only 104 days.
+ */
+static bool sum_duration(const char *rest, long double *total)
 {
     double number = 0;
     const char *after_number = rest;
     if (take_number(&after_number, &number) && !*after_number) {
-        *total = number * (double)SECOND;
+        *total = number * (long double)SECOND;
         return true;
     }
 
@@ -113,7 +116,7 @@ static bool sum_duration(const char *rest, double *total)
         if (!unit) {
             return false;
         }
-        *total += number * (double)unit->factor;
+        *total += number * (long double)unit->factor;
         allowed = unit + 1;
     } while (*rest);
     return true;
@@ -121,11 +124,11 @@ static bool sum_duration(const char *rest, double *total)
 
 int parse_duration(const char *text, Nanoseconds *duration, Error *error)
 {
-    double total = 0;
+    long double total = 0;
     if (!sum_duration(skip_spaces(text), &total)) {
         return fail(error, "'%s' is not a duration such as 90s or 1h30m", text);
     }
-    if (total > (double)LONGEST_DURATION) {
+    if (total > (long double)LONGEST_DURATION) {
         return fail(error, "'%s' is too long; the longest duration is 36500d", text);
     }
     *duration = (Nanoseconds)(total + 0.5);
