@@ -79,7 +79,8 @@ const char HELP_TRUST[] =
     "Usage: cordon trust\n"
     "\n"
     "Accepts ./cordon.yaml as it is now. Read it first: it decides what a sandbox\n"
-    "that is started here may reach. After any change it must be accepted again.\n";
+    "that is started here may reach. After any change it must be accepted again.\n"
+    "If the file was trusted and is gone, this accepts going on without it.\n";
 
 const char HELP_POLICY[] = "Usage: cordon policy check [--json] [FILE]\n"
                            "\n"

@@ -1,7 +1,6 @@
 #include "cli/run_options.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -116,16 +115,51 @@ static int parse_option(RunOptions *options, Arguments *arguments, Flags *flags,
     return 0;
 }
 
+static bool has_separator(char *const *words)
+{
+    while (*words && !text_equals(*words, "--")) {
+        words++;
+    }
+    return *words != NULL;
+}
+
+/*
+ * Options are read to their end even after a fault, since the fault must reach a later --result.
+ * A stray word among them, as in `--hide *.pem -- make`, must not be taken for the command.
+ */
+static int parse_options(RunOptions *options, Arguments *arguments, Flags *flags, Error *error)
+{
+    const char *first = *arguments->next;
+    bool ends_at_separator = first && first[0] == '-' && has_separator(arguments->next);
+    int result = 0;
+
+    while (*arguments->next && !text_equals(*arguments->next, "--")) {
+        Error later;
+        Error *fault = result < 0 ? &later : error;
+        const char *word = *arguments->next;
+        if (word[0] == '-') {
+            result = parse_option(options, arguments, flags, fault) < 0 ? -1 : result;
+        } else if (ends_at_separator) {
+            result = fail(fault,
+                          "unexpected '%.*s' before '--'; an option takes one value, so quote it, "
+                          "or repeat the option",
+                          (int)strcspn(word, "="), word);
+            arguments->next++;
+        } else {
+            return result;
+        }
+    }
+
+    arguments->next += *arguments->next ? 1 : 0;
+    return result;
+}
+
 static int load_policy(RunOptions *options, Error *error)
 {
-    struct stat status;
     if (options->policy_path) {
         return policy_load(&options->policy, options->policy_path, false, error);
     }
-    if (lstat(PROJECT_POLICY_NAME, &status) == 0) {
-        return policy_load(&options->policy, PROJECT_POLICY_NAME, true, error);
-    }
-    return 0;
+    return policy_load_project(&options->policy, error);
 }
 
 static int set_flags(Policy *policy, const Flags *flags, Error *error)
@@ -147,14 +181,8 @@ int run_options_parse(RunOptions *options, Arguments *arguments, Error *error)
 {
     CLEANUP(flags_done) Flags flags = {0};
     options->caller.identity = caller_identity();
-    while (*arguments->next && (*arguments->next)[0] == '-') {
-        if (text_equals(*arguments->next, "--")) {
-            arguments->next++;
-            break;
-        }
-        if (parse_option(options, arguments, &flags, error) < 0) {
-            return -1;
-        }
+    if (parse_options(options, arguments, &flags, error) < 0) {
+        return -1;
     }
 
     while (*arguments->next) {

@@ -18,14 +18,13 @@ int command_trust(Arguments *arguments)
     AUTO_POLICY Policy policy = {0};
     AUTO_STATE State state = {0};
     Caller caller = {.identity = caller_identity()};
-    if (policy_load(&policy, PROJECT_POLICY_NAME, true, &error) < 0 ||
-        policy_validate(&policy, &error) < 0 || state_open(&state, &error) < 0 ||
-        trust_record(&state, &policy, &caller, &error) < 0) {
+    if (policy_load_project(&policy, &error) < 0 || policy_validate(&policy, &error) < 0 ||
+        state_open(&state, &error) < 0 || trust_record(&state, &policy, &caller, &error) < 0) {
         return report(&error, EXIT_FAILURE);
     }
 
-    AUTO_FREE char *shown = escape_text(policy.file);
-    printf("Trusted %s:\n", shown);
+    AUTO_FREE char *shown = escape_text(policy.file ? policy.file : policy.absent_file);
+    printf(policy.file ? "Trusted %s:\n" : "Forgot %s; the default policy holds here:\n", shown);
     policy_print_summary(&policy);
     return EXIT_SUCCESS;
 }

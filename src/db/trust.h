@@ -7,5 +7,8 @@
 /* Fails, saying what to do, unless the policy's file is exactly the one that was accepted. */
 int trust_require(State *state, const Policy *policy, Error *error);
 
-/* Accepts the policy's file, and says so in the audit log. */
+/* Fails if the policy is the default only because a file that was accepted is gone. */
+int trust_require_nothing_lost(State *state, const Policy *policy, Error *error);
+
+/* Accepts the policy's file, or that a trusted one is gone, and says so in the audit log. */
 int trust_record(State *state, const Policy *policy, const Caller *caller, Error *error);

@@ -1,6 +1,7 @@
 #include "policy/document.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <yaml.h>
 
 #include "base/list.h"
@@ -9,6 +10,9 @@
 
 #define STAR_HINT                                                                                  \
     "YAML reads an unquoted * as an alias; put the value in quotes, as in \"*.example.com\""
+#define TAG_PROBLEM "a policy cannot have %%TAG directives"
+
+enum { BUILT_IN_TAG_DIRECTIVES = 2 };
 
 typedef struct {
     yaml_parser_t yaml;
@@ -16,6 +20,7 @@ typedef struct {
     const char *name;
     const char *text;
     size_t size;
+    size_t offset; /* how much libyaml has been given */
     Error *error;
 
     List anchor_names;
@@ -26,6 +31,22 @@ typedef struct {
 static int locate(const Parser *parser, yaml_mark_t mark)
 {
     return fail_within(parser->error, "%s:%zu:%zu", parser->name, mark.line + 1, mark.column + 1);
+}
+
+static bool has_tag_directives(const yaml_parser_t *yaml)
+{
+    return yaml->tag_directives.top - yaml->tag_directives.start > BUILT_IN_TAG_DIRECTIVES;
+}
+
+/* libyaml takes quadratic time over tag directives before any event; only its reader can stop it.
+ */
+static int supply_input(void *context, unsigned char *room, size_t room_size, size_t *size)
+{
+    Parser *parser = context;
+    *size = MIN(room_size, parser->size - parser->offset);
+    memcpy(room, parser->text + parser->offset, *size);
+    parser->offset += *size;
+    return !has_tag_directives(&parser->yaml);
 }
 
 /* For faults in the encoding, libyaml gives only a byte offset. */
@@ -45,6 +66,10 @@ static int explain_syntax_error(const Parser *parser)
     const yaml_parser_t *yaml = &parser->yaml;
     const char *problem = yaml->problem ? yaml->problem : "not valid YAML";
 
+    if (has_tag_directives(yaml)) {
+        error_set(parser->error, TAG_PROBLEM);
+        return locate(parser, yaml->mark);
+    }
     if (yaml->error == YAML_READER_ERROR) {
         error_set(parser->error, "%s; save the file as UTF-8 text", problem);
         return locate(parser, mark_at_offset(parser, yaml->problem_offset));
@@ -121,6 +146,18 @@ static Node *read_alias(Parser *parser, const yaml_event_t *event)
     return refuse(parser, event);
 }
 
+static bool spells_null(const char *text)
+{
+    return !*text || text_equals(text, "~") || text_equals(text, "null") ||
+           text_equals(text, "Null") || text_equals(text, "NULL");
+}
+
+/* Left in a pattern to hide, as a word processor leaves them, these would make it match nothing. */
+static bool starts_with_curly_quote(const char *text)
+{
+    return text_after(text, "\u201c") || text_after(text, "\u2018") || text_after(text, "\u201e");
+}
+
 static Node *read_scalar(Parser *parser, const yaml_event_t *event)
 {
     const char *text = (const char *)event->data.scalar.value;
@@ -129,10 +166,15 @@ static Node *read_scalar(Parser *parser, const yaml_event_t *event)
         return refuse(parser, event);
     }
 
+    bool is_plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    if (is_plain && starts_with_curly_quote(text)) {
+        error_set(parser->error, "YAML does not read curly quotes as quotes; use \" or '");
+        return refuse(parser, event);
+    }
+
     Node *node = new_node(parser, NODE_SCALAR, event);
     node->text = text_copy(text);
-    node->is_null = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-                    (!*text || text_equals(text, "null") || text_equals(text, "~"));
+    node->is_null = is_plain && spells_null(text);
     return finish_node(parser, node, event, event->data.scalar.anchor, event->data.scalar.tag);
 }
 
@@ -238,6 +280,10 @@ static int read_stream(Parser *parser)
         if (event.type == YAML_STREAM_END_EVENT) {
             return 0;
         }
+        if (has_tag_directives(&parser->yaml)) {
+            error_set(parser->error, TAG_PROBLEM);
+            return locate(parser, event.start_mark);
+        }
         if (event.type == YAML_STREAM_START_EVENT || event.type == YAML_DOCUMENT_START_EVENT ||
             event.type == YAML_DOCUMENT_END_EVENT) {
             continue;
@@ -271,7 +317,7 @@ int document_parse(Document *document, const char *name, const char *text, size_
     if (!yaml_parser_initialize(&parser.yaml)) {
         return fail(error, "out of memory");
     }
-    yaml_parser_set_input_string(&parser.yaml, (const unsigned char *)text, size);
+    yaml_parser_set_input(&parser.yaml, supply_input, &parser);
 
     int result = read_stream(&parser);
 

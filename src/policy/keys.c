@@ -1,5 +1,6 @@
 #include "policy/keys.h"
 
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
@@ -15,7 +16,13 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
 #define NOT_AVAILABLE "is not available in this version of Cordon"
 
-enum { MOST_CPUS = 8192, MOST_PROCESSES = 4000000, MOST_FILE_RULES = 256 };
+enum {
+    MOST_CPUS = 8192,
+    MOST_PROCESSES = 4000000,
+    MOST_FILE_RULES = 256,
+    MOST_VARIABLES = 1024,
+    LONGEST_VARIABLE = 131071, /* all that execve takes for one NAME=VALUE */
+};
 
 /* Returns the position of the text among the choices. */
 static int choose(const char *text, const char *const *choices, Error *error)
@@ -112,6 +119,10 @@ static int set_workspace(Policy *policy, const Setting *setting, Error *error)
 
 static char *expand_home(const char *text, Error *error)
 {
+    if (text_after(text, "$HOME") || text_after(text, "${HOME}")) {
+        error_set(error, "'%s': variables are not expanded; write ~/ for your home", text);
+        return NULL;
+    }
     if (text[0] != '~') {
         return text_copy(text);
     }
@@ -130,6 +141,9 @@ static char *expand_home(const char *text, Error *error)
 
 static int add_file_rule(List *rules, const char *rule, Error *error)
 {
+    if (strlen(rule) >= PATH_MAX) {
+        return fail(error, "'%.40s...' is longer than %d bytes", rule, PATH_MAX - 1);
+    }
     if (list_contains(rules, rule)) {
         return 0;
     }
@@ -206,6 +220,13 @@ static int add_variable(Policy *policy, const Setting *setting, Error *error)
     if (length == 0 || starts_with_digit || strspn(text, NAME_CHARACTERS) != length) {
         return fail(error, "'%.*s' is not a variable's name: use letters, digits and _",
                     (int)length, text);
+    }
+    if (strlen(text) > LONGEST_VARIABLE) {
+        return fail(error, "%.*s is longer than Linux allows, %d bytes with its name", (int)length,
+                    text, LONGEST_VARIABLE);
+    }
+    if (policy->environment.count == MOST_VARIABLES) {
+        return fail(error, "more than %d variables", MOST_VARIABLES);
     }
     list_add(&policy->environment, text);
     return 0;

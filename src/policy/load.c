@@ -49,6 +49,11 @@ static int load_list(const Loader *loader, const Key *key, const Node *node)
         return refuse_shape(loader, key, node, "a list, such as [one, two]");
     }
     for (size_t i = 0; i < node->count; i++) {
+        if (node->children[i]->is_null) {
+            error_set(loader->error, "%s: YAML reads this item as null; remove it, or quote it",
+                      key->name);
+            return locate(loader, node->children[i]);
+        }
         if (load_value(loader, key, node->children[i]) < 0) {
             return -1;
         }
@@ -174,6 +179,20 @@ static int read_policy(const char *path, bool is_project_file, Buffer *text)
     return fd < 0 ? -1 : read_all(fd, DOCUMENT_LARGEST, text);
 }
 
+/* After a link, ".." leads to another place than the text says, so the kernel is asked. */
+static char *absolute_name(const char *path)
+{
+    AUTO_LIST List components = list_split(path, '/');
+    if (list_contains(&components, "..")) {
+        AUTO_FREE char *parent = path_parent(path);
+        AUTO_FREE char *real_parent = realpath(parent, NULL);
+        return real_parent ? path_join(real_parent, path_name(path)) : NULL;
+    }
+
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    return here ? path_absolute(here, path) : NULL;
+}
+
 int policy_load(Policy *policy, const char *path, bool is_project_file, Error *error)
 {
     AUTO_BUFFER Buffer text = {0};
@@ -184,11 +203,10 @@ int policy_load(Policy *policy, const char *path, bool is_project_file, Error *e
         return fail_errno(error, "cannot read the policy %s", path);
     }
 
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    if (!here) {
-        return fail_errno(error, "cannot find the current directory");
+    policy->file = absolute_name(path);
+    if (!policy->file) {
+        return fail_errno(error, "cannot find the directory of the policy %s", path);
     }
-    policy->file = path_absolute(here, path);
     policy->file_digest = digest_of(buffer_text(&text), text.size);
     policy->is_project_file = is_project_file;
 
@@ -200,4 +218,15 @@ int policy_load(Policy *policy, const char *path, bool is_project_file, Error *e
         .size = text.size,
     };
     return policy_parse(policy, &source, error);
+}
+
+int policy_load_project(Policy *policy, Error *error)
+{
+    struct stat status;
+    if (lstat(PROJECT_POLICY_NAME, &status) == 0 || errno != ENOENT) {
+        return policy_load(policy, PROJECT_POLICY_NAME, true, error);
+    }
+
+    policy->absent_file = absolute_name(PROJECT_POLICY_NAME);
+    return policy->absent_file ? 0 : fail_errno(error, "cannot find the current directory");
 }

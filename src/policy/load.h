@@ -6,6 +6,9 @@
 /* `path` is relative to the current directory. It may be a pipe, unless `is_project_file`. */
 int policy_load(Policy *policy, const char *path, bool is_project_file, Error *error);
 
+/* Loads ./cordon.yaml. Where there is none, it leaves the default policy and sets `absent_file`. */
+int policy_load_project(Policy *policy, Error *error);
+
 typedef struct {
     const char *name; /* for errors */
     const char *base; /* where relative paths start */

@@ -9,6 +9,7 @@ const char *const WORKSPACE_MODE_NAMES[] = {"staged", "direct", "readonly", "non
 void policy_done(Policy *policy)
 {
     free(policy->file);
+    free(policy->absent_file);
     list_done(&policy->read);
     list_done(&policy->write);
     list_done(&policy->copy);
