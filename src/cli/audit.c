@@ -58,6 +58,7 @@ static int verify(State *state, bool wants_json, Error *error)
     if (wants_json) {
         AUTO_JSON json_t *object = json_pack("{sbsIss}", "intact", result == 0, "records",
                                              (json_int_t)summary.count, "head", summary.head.text);
+        json_object_set_new(object, "error", json_from_text(result < 0 ? error->message : NULL));
         json_print_line(object);
     } else if (result == 0) {
         printf("The audit log is intact: %lld record%s, head %s\n", (long long)summary.count,

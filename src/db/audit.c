@@ -60,20 +60,23 @@ static int insert(State *state, const AuditEvent *event, Error *error)
     AUTO_FREE char *seq = text_format("%lld", (long long)log.count + 1);
     AUTO_FREE char *time = clock_format(clock_wall());
     AUTO_FREE char *detail = event->detail ? json_to_line(event->detail) : text_copy("{}");
-    AuditRecord record = {{
-        [AUDIT_SEQ] = seq,
-        [AUDIT_TIME] = time,
-        [AUDIT_CALLER] = event->caller->identity,
-        [AUDIT_USER] = event->caller->user,
-        [AUDIT_AGENT] = event->caller->agent,
-        [AUDIT_TASK] = event->caller->task,
-        [AUDIT_SANDBOX] = event->sandbox ? event->sandbox->text : NULL,
-        [AUDIT_ACTION] = event->action,
-        [AUDIT_TARGET] = event->target,
-        [AUDIT_DECISION] = verdict_name(event->decision.verdict),
-        [AUDIT_RULE] = event->decision.rule,
-        [AUDIT_DETAIL] = detail,
-    }};
+    AuditRecord record = {
+        .fields =
+            {
+                [AUDIT_SEQ] = seq,
+                [AUDIT_TIME] = time,
+                [AUDIT_CALLER] = event->caller->identity,
+                [AUDIT_USER] = event->caller->user,
+                [AUDIT_AGENT] = event->caller->agent,
+                [AUDIT_TASK] = event->caller->task,
+                [AUDIT_SANDBOX] = event->sandbox ? event->sandbox->text : NULL,
+                [AUDIT_ACTION] = event->action,
+                [AUDIT_TARGET] = event->target,
+                [AUDIT_DECISION] = verdict_name(event->decision.verdict),
+                [AUDIT_RULE] = event->decision.rule,
+                [AUDIT_DETAIL] = detail,
+            },
+    };
     Digest hash = hash_record(&record, &log.head);
     record.fields[AUDIT_HASH] = hash.text;
 
@@ -121,6 +124,18 @@ json_t *audit_record_to_json(const AuditRecord *record)
     return object;
 }
 
+static AuditRecord take_record(Query *query)
+{
+    AuditRecord record = {0};
+    for (int i = 0; i < AUDIT_FIELD_COUNT; i++) {
+        const char *text = query_take_text(query);
+        size_t size = (size_t)sqlite3_column_bytes(query->statement, i);
+        record.fields[i] = text;
+        record.has_nul = record.has_nul || (text && strlen(text) != size);
+    }
+    return record;
+}
+
 int audit_each(State *state, const char *sandbox, AuditVisitor *visit, void *context, Error *error)
 {
     AUTO_QUERY Query query = {0};
@@ -132,10 +147,7 @@ int audit_each(State *state, const char *sandbox, AuditVisitor *visit, void *con
 
     int found = 0;
     while ((found = query_step(&query, error)) > 0) {
-        AuditRecord record;
-        for (int i = 0; i < AUDIT_FIELD_COUNT; i++) {
-            record.fields[i] = query_take_text(&query);
-        }
+        AuditRecord record = take_record(&query);
         if (visit(&record, context, error) < 0) {
             return -1;
         }
@@ -167,7 +179,8 @@ static int verify_record(const AuditRecord *record, void *context, Error *error)
     }
 
     Digest hash = hash_record(record, &log->head);
-    if (!record->fields[AUDIT_HASH] || !text_equals(hash.text, record->fields[AUDIT_HASH])) {
+    const char *stored = record->fields[AUDIT_HASH];
+    if (record->has_nul || !stored || !text_equals(hash.text, stored)) {
         return fail(error, "the audit log is broken: record %lld does not match its hash",
                     expected);
     }

@@ -40,6 +40,7 @@ typedef enum {
 
 typedef struct {
     const char *fields[AUDIT_FIELD_COUNT]; /* any may be NULL */
+    bool has_nul;                          /* a field goes on past a NUL, as none is written */
 } AuditRecord;
 
 json_t *audit_record_to_json(const AuditRecord *record);
