@@ -1,1 +1,5 @@
-# End-to-end tests are started by e2e/run.
+# Unit tests exist in sanitized builds only, so that other builds need no cmocka. End-to-end tests
+# are started by e2e/run.
+if is_sanitized
+  subdir('unit')
+endif

@@ -1,0 +1,35 @@
+cmocka = dependency('cmocka')
+support = static_library('support', 'support.c', dependencies: [core, cmocka])
+
+modules = [
+  'audit',
+  'buffer',
+  'channel',
+  'decision',
+  'diagnose',
+  'document',
+  'error',
+  'escape',
+  'git_config',
+  'git_index',
+  'path',
+  'patterns',
+  'policy',
+  'schema',
+  'tree',
+  'units',
+]
+
+foreach module : modules
+  test(
+    module,
+    executable(
+      'test_' + module,
+      'test_' + module + '.c',
+      dependencies: [core, cmocka],
+      link_with: support,
+    ),
+    env: {'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'},
+    timeout: 300,
+  )
+endforeach
