@@ -1,5 +1,6 @@
 /* Runs at build time, and prints the C source of the filters that filters.h declares. */
 #include <fcntl.h>
+#include <linux/btrfs.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -115,18 +116,17 @@ static scmp_filter_ctx build_allowlist(unsigned options)
     ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, ADDR_NO_RANDOMIZE));
     ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, UINT32_MAX));
 
-    if (options & ALLOW_NESTED) {
-        add_calls(filter, SCMP_ACT_ALLOW, NESTED_CALLS);
-        add_calls(filter, SCMP_ACT_ALLOW, "clone unshare");
-        return filter;
-    }
-
-    /* Every other kind of namespace needs a capability, which only a user namespace could give. */
-    add_calls(filter, SCMP_ACT_ERRNO(EPERM), NESTED_CALLS);
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "clone", LACKS_BITS(0, CLONE_NEWUSER));
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "unshare", LACKS_BITS(0, CLONE_NEWUSER));
-    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "clone", HAS_BITS(0, CLONE_NEWUSER));
-    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "unshare", HAS_BITS(0, CLONE_NEWUSER));
+    /*
+     * Every other kind of namespace needs a capability, which only a user namespace could give.
+     * With those, one for cgroups would let a command mount its own cgroup and raise its limits.
+     */
+    bool is_nested = options & ALLOW_NESTED;
+    unsigned refused = is_nested ? CLONE_NEWCGROUP : CLONE_NEWUSER;
+    add_calls(filter, is_nested ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), NESTED_CALLS);
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "clone", LACKS_BITS(0, refused));
+    ADD_RULE(filter, SCMP_ACT_ALLOW, "unshare", LACKS_BITS(0, refused));
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "clone", HAS_BITS(0, refused));
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "unshare", HAS_BITS(0, refused));
     return filter;
 }
 
@@ -164,15 +164,23 @@ static void intercept_connect(scmp_filter_ctx filter)
     }
 }
 
+/* Those that type into a terminal or load code for it; and snapshots, which would copy no mask. */
+static void refuse_requests(scmp_filter_ctx filter)
+{
+    static const unsigned long requests[] = {
+        TIOCSTI, TIOCLINUX, TIOCSETD, BTRFS_IOC_SNAP_CREATE, BTRFS_IOC_SNAP_CREATE_V2,
+    };
+    for (size_t i = 0; i < LENGTH(requests); i++) {
+        ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", INT_IS(1, requests[i]));
+    }
+}
+
 static scmp_filter_ctx build_command_filter(unsigned options)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     require(filter != NULL, "seccomp_init");
 
-    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", INT_IS(1, TIOCSTI));
-    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", INT_IS(1, TIOCLINUX));
-    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", INT_IS(1, TIOCSETD));
-
+    refuse_requests(filter);
     if (options & INTERCEPT_RENAME) {
         add_calls(filter, SCMP_ACT_NOTIFY, "rename renameat renameat2");
     }
