@@ -1,5 +1,6 @@
 #include "guest/call.h"
 
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -7,11 +8,16 @@
 #include <sys/uio.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 
-enum { SMALLEST_PAGE = 4096 };
+#ifndef PIDFD_THREAD
+#define PIDFD_THREAD O_EXCL
+#endif
+
+enum { SMALLEST_PAGE = 4096, MOST_LOOKUPS = 8 };
 
 bool call_receive(int listener, Call *call)
 {
@@ -52,7 +58,19 @@ ssize_t call_read(const Call *call, uint64_t address, void *bytes, size_t size)
 
 char *call_path(const Call *call, int directory, const char *path)
 {
+    /* In the guest's hands, these would mean the guest. */
+    static const struct {
+        const char *prefix;
+        const char *below_process;
+    } own[] = {{"/proc/self/", ""}, {"/proc/thread-self/", ""}, {"/dev/fd/", "fd/"}};
+
     unsigned thread = call->notification.pid;
+    for (size_t i = 0; i < LENGTH(own); i++) {
+        const char *rest = text_after(path, own[i].prefix);
+        if (rest) {
+            return text_format("/proc/%u/%s%s", thread, own[i].below_process, rest);
+        }
+    }
     if (path[0] == '/') {
         return text_format("/proc/%u/root%s", thread, path);
     }
@@ -60,6 +78,58 @@ char *call_path(const Call *call, int directory, const char *path)
         return text_format("/proc/%u/cwd/%s", thread, path);
     }
     return text_format("/proc/%u/fd/%d/%s", thread, directory, path);
+}
+
+static bool is_guests_root(int root)
+{
+    struct statx theirs;
+    struct statx ours;
+    return statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) == 0 &&
+           statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) == 0 &&
+           theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino;
+}
+
+/* With a rename anywhere on the machine, the kernel cannot vouch for ".." and says EAGAIN. */
+static int open_confined(int directory, const char *path, uint64_t confinement)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = confinement};
+    for (int lookups = 1;; lookups++) {
+        int fd = (int)syscall(SYS_openat2, directory, path, &how, sizeof how);
+        if (fd >= 0 || errno != EAGAIN || lookups == MOST_LOOKUPS) {
+            return fd;
+        }
+    }
+}
+
+static int open_relative_in_root(const Call *call, int root, const char *path)
+{
+    AUTO_FREE char *link = text_format("/proc/%u/cwd", call->notification.pid);
+    AUTO_CLOSE int directory = open(link, O_PATH | O_CLOEXEC);
+    int fd = directory < 0 ? -1 : open_confined(directory, path, RESOLVE_BENEATH);
+    if (fd >= 0 || errno != EXDEV) {
+        return fd;
+    }
+
+    AUTO_FREE char *name = read_link(AT_FDCWD, link);
+    AUTO_FREE char *whole = name ? path_join(name, path) : NULL;
+    return whole ? open_confined(root, whole, RESOLVE_IN_ROOT) : -1;
+}
+
+int call_open(const Call *call, const char *path)
+{
+    AUTO_FREE char *link = text_format("/proc/%u/root", call->notification.pid);
+    AUTO_CLOSE int root = open(link, O_PATH | O_CLOEXEC);
+    if (root < 0) {
+        return -1;
+    }
+    if (is_guests_root(root)) {
+        AUTO_FREE char *name = call_path(call, AT_FDCWD, path);
+        return open(name, O_PATH | O_CLOEXEC);
+    }
+
+    /* A nested sandbox: its links and ".." would otherwise lead into the one around it. */
+    return path[0] == '/' ? open_confined(root, path, RESOLVE_IN_ROOT)
+                          : open_relative_in_root(call, root, path);
 }
 
 /* Before Linux 6.9, only a process's first thread can have a pidfd. */
@@ -76,7 +146,7 @@ static pid_t process_of(unsigned thread)
 
 int call_take_fd(const Call *call, int fd)
 {
-    AUTO_CLOSE int process = process_open((pid_t)call->notification.pid);
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, call->notification.pid, PIDFD_THREAD);
     if (process < 0) {
         process = process_open(process_of(call->notification.pid));
     }

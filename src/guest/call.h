@@ -27,5 +27,8 @@ ssize_t call_read(const Call *call, uint64_t address, void *bytes, size_t size);
 /* A name under /proc for a path as the caller sees it from `directory`. To be freed. */
 char *call_path(const Call *call, int directory, const char *path);
 
+/* Opens a path with O_PATH as the caller would: it cannot lead out of the caller's own root. */
+int call_open(const Call *call, const char *path);
+
 /* A duplicate of one of the caller's descriptors, or -1. */
 int call_take_fd(const Call *call, int fd);

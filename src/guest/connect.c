@@ -1,11 +1,8 @@
 #include "guest/connect.h"
 
-#include <linux/netlink.h>
-#include <linux/rtnetlink.h>
-#include <linux/sock_diag.h>
-#include <linux/unix_diag.h>
+#include <signal.h>
 #include <stdio.h>
-#include <string.h>
+#include <sys/time.h>
 #include <sys/un.h>
 
 #include "base/file.h"
@@ -13,78 +10,11 @@
 #include "base/text.h"
 #include "channel/messages.h"
 
-enum { RETRY_MILLISECONDS = 2, KERNEL_MINOR_BITS = 20, REPLY_SIZE = 32768 };
-
-#define WANTED_STATUS (STATX_TYPE | STATX_INO | STATX_MNT_ID)
+enum { RETRY_MILLISECONDS = 2, ALARM_MICROSECONDS = 10000 };
 
 int connector_init(Connector *connector, const List *own_mounts, Error *error)
 {
-    for (size_t i = 0; i < own_mounts->count; i++) {
-        struct statx status;
-        if (statx(AT_FDCWD, own_mounts->items[i], 0, WANTED_STATUS, &status) < 0) {
-            return fail_errno(error, "cannot examine %s", own_mounts->items[i]);
-        }
-        APPEND(connector->own_mounts, connector->own_mount_count, status.stx_mnt_id);
-    }
-    return 0;
-}
-
-static bool describes_file(const struct nlmsghdr *message, const struct statx *file)
-{
-    const char *start = (const char *)NLMSG_DATA(message) + sizeof(struct unix_diag_msg);
-    const struct rtattr *attribute = (const void *)start;
-    size_t left = message->nlmsg_len - NLMSG_LENGTH(sizeof(struct unix_diag_msg));
-
-    for (; RTA_OK(attribute, left); attribute = RTA_NEXT(attribute, left)) {
-        if (attribute->rta_type == UNIX_DIAG_VFS) {
-            const struct unix_diag_vfs *bound = RTA_DATA(attribute);
-            uint32_t device = file->stx_dev_major << KERNEL_MINOR_BITS | file->stx_dev_minor;
-            return bound->udiag_vfs_dev == device && bound->udiag_vfs_ino == file->stx_ino;
-        }
-    }
-    return false;
-}
-
-/* sock_diag(7) lists the sockets of this network namespace, and no others. */
-static bool is_bound_inside(const struct statx *file)
-{
-    struct {
-        struct nlmsghdr header;
-        struct unix_diag_req body;
-    } request = {
-        {sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
-        {.sdiag_family = AF_UNIX, .udiag_states = UINT32_MAX, .udiag_show = UDIAG_SHOW_VFS},
-    };
-    AUTO_CLOSE int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (kernel < 0 || send(kernel, &request, sizeof request, 0) < 0) {
-        return false;
-    }
-
-    _Alignas(struct nlmsghdr) char reply[REPLY_SIZE];
-    ssize_t size = 0;
-    while ((size = recv(kernel, reply, sizeof reply, 0)) > 0) {
-        size_t left = (size_t)size;
-        for (struct nlmsghdr *message = (void *)reply; NLMSG_OK(message, left);
-             message = NLMSG_NEXT(message, left)) {
-            if (message->nlmsg_type != SOCK_DIAG_BY_FAMILY) {
-                return false;
-            }
-            if (describes_file(message, file)) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-static bool may_connect(const Connector *connector, const struct statx *file)
-{
-    for (size_t i = 0; i < connector->own_mount_count; i++) {
-        if (connector->own_mounts[i] == file->stx_mnt_id) {
-            return true;
-        }
-    }
-    return is_bound_inside(file);
+    return origins_init(&connector->origins, own_mounts, error);
 }
 
 /* These return 0 or the errno for the caller. */
@@ -101,17 +31,16 @@ static int pin_socket_file(const Connector *connector, Connection *connection)
     }
 
     AUTO_FREE char *name = text_copy_part(address->sun_path, connection->address_size - start);
-    AUTO_FREE char *path = call_path(&connection->call, AT_FDCWD, name);
     struct statx file;
-    connection->file = open(path, O_PATH | O_CLOEXEC);
+    connection->file = call_open(&connection->call, name);
     if (connection->file < 0 ||
-        statx(connection->file, "", AT_EMPTY_PATH, WANTED_STATUS, &file) < 0) {
+        statx(connection->file, "", AT_EMPTY_PATH, ORIGIN_STATUS, &file) < 0) {
         return errno;
     }
     if (!S_ISSOCK(file.stx_mode)) {
         return ECONNREFUSED;
     }
-    if (!may_connect(connector, &file)) {
+    if (!origins_admit(&connector->origins, connection->call.notification.pid, &file)) {
         return EACCES;
     }
 
@@ -137,27 +66,71 @@ static int copy_arguments(Connection *connection)
     return size == (ssize_t)connection->address_size ? 0 : EFAULT;
 }
 
+static void interrupt(int signal)
+{
+    (void)signal;
+}
+
+/*
+ * The caller shares the socket, and could make the guest sleep on it: by clearing O_NONBLOCK, or
+ * with SO_LINGER. The guest must stay awake to stop commands, so an alarm breaks any such sleep.
+ */
+static void set_alarm(bool is_armed)
+{
+    struct timeval period = {.tv_usec = is_armed ? ALARM_MICROSECONDS : 0};
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = is_armed ? interrupt : SIG_DFL}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
 static void finish(Connection *connection, int number)
 {
+    set_alarm(true);
     close_fd(&connection->socket);
+    set_alarm(false);
     close_fd(&connection->file);
     call_finish(&connection->call, number);
+}
+
+static int connect_without_waiting(const Connection *connection, int flags)
+{
+    fcntl(connection->socket, F_SETFL, flags | O_NONBLOCK);
+    set_alarm(true);
+    int result =
+        connect(connection->socket, (const void *)&connection->address, connection->address_size);
+    int number = result < 0 ? errno : 0;
+    set_alarm(false);
+    fcntl(connection->socket, F_SETFL, flags);
+    return number;
+}
+
+static bool is_out_of_time(const Connection *connection)
+{
+    struct timeval limit = {0};
+    socklen_t size = sizeof limit;
+    getsockopt(connection->socket, SOL_SOCKET, SO_SNDTIMEO, &limit, &size);
+
+    Nanoseconds waited = clock_steady() - connection->started;
+    struct timeval elapsed = {waited / SECOND, waited % SECOND / MICROSECOND};
+    return timerisset(&limit) && timercmp(&elapsed, &limit, >);
 }
 
 /* Returns false if the caller must wait. The guest never does, since the server may need it. */
 static bool try_to_finish(Connection *connection)
 {
-    int flags = fcntl(connection->socket, F_GETFL);
-    fcntl(connection->socket, F_SETFL, flags | O_NONBLOCK);
-    int result =
-        connect(connection->socket, (void *)&connection->address, connection->address_size);
-    int number = result < 0 ? errno : 0;
-    fcntl(connection->socket, F_SETFL, flags);
+    if (!call_is_waiting(&connection->call)) {
+        finish(connection, EINTR);
+        return true;
+    }
 
-    bool would_block = number == EINPROGRESS || number == EALREADY ||
+    int flags = fcntl(connection->socket, F_GETFL);
+    int number = connect_without_waiting(connection, flags);
+    bool would_block = number == EINPROGRESS || number == EALREADY || number == EINTR ||
                        (number == EAGAIN && connection->address.ss_family == AF_UNIX);
-    if (would_block && !(flags & O_NONBLOCK) && call_is_waiting(&connection->call)) {
-        return false;
+    if (would_block && !(flags & O_NONBLOCK)) {
+        if (!is_out_of_time(connection)) {
+            return false;
+        }
+        number = connection->address.ss_family == AF_UNIX ? EAGAIN : EINPROGRESS;
     }
     finish(connection, number);
     return true;
@@ -176,7 +149,7 @@ static void explain_once(Connector *connector)
 
 void connector_serve(Connector *connector, const Call *call)
 {
-    Connection connection = {.call = *call, .socket = -1, .file = -1};
+    Connection connection = {.call = *call, .socket = -1, .file = -1, .started = clock_steady()};
     int number = copy_arguments(&connection);
     if (number == EPERM) {
         explain_once(connector);

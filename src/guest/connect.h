@@ -9,8 +9,9 @@
 
 #include <sys/socket.h>
 
-#include "base/list.h"
+#include "base/clock.h"
 #include "guest/call.h"
+#include "guest/origin.h"
 
 typedef struct {
     Call call;
@@ -18,11 +19,11 @@ typedef struct {
     int file; /* the socket file that `address` leads to, or -1 */
     struct sockaddr_storage address;
     socklen_t address_size;
+    Nanoseconds started;
 } Connection;
 
 typedef struct {
-    uint64_t *own_mounts;
-    size_t own_mount_count;
+    Origins origins;
     Connection *waiting; /* blocking calls that could not finish at once */
     size_t waiting_count;
     bool has_explained;

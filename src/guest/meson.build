@@ -4,6 +4,7 @@ guest_sources = files(
   'intercept.c',
   'leader.c',
   'main.c',
+  'origin.c',
   'rename.c',
   'spawn.c',
 )
