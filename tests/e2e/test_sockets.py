@@ -1,5 +1,6 @@
 """No network and no host Unix socket, while the sandbox's own sockets work."""
 
+import ctypes
 import json
 import os
 import socket
@@ -23,13 +24,35 @@ def listen(address, family=socket.AF_UNIX, backlog=1000):
     return server
 """
 
+# Executes its arguments where Landlock is missing and only whole processes have a pidfd.
+OLD_KERNEL = """
+import ctypes, errno, os, struct, sys
+LOAD, IF_EQUAL, RETURN, ALLOW, FAIL = 0x20, 0x15, 0x06, 0x7FFF0000, 0x50000
+steps = [
+    (LOAD, 0, 0, 0),
+    (IF_EQUAL, 0, 1, 444),  # landlock_create_ruleset
+    (RETURN, 0, 0, FAIL | errno.ENOSYS),
+    (IF_EQUAL, 0, 3, 434),  # pidfd_open
+    (LOAD, 0, 0, 24),
+    (IF_EQUAL, 1, 0, 0),
+    (RETURN, 0, 0, FAIL | errno.EINVAL),
+    (RETURN, 0, 0, ALLOW),
+]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+library = ctypes.CDLL(None)
+assert library.prctl(38, 1, 0, 0, 0) == 0  # PR_SET_NO_NEW_PRIVS
+assert library.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
 
 class Guard:
     """Runs Python inside, with Landlock or the guest guarding the host's sockets."""
 
-    def __init__(self, host, nested):
+    def __init__(self, host, kind):
         self.host = host
-        self.nested = nested
+        self.nested = kind == "nested"
+        self.wrapper = ["python3", "-Sc", OLD_KERNEL] if kind == "old-kernel" else []
         self.servers = []
 
     def flags(self, sockets=()):
@@ -37,7 +60,8 @@ class Guard:
         return self.host.policy(json.dumps(policy))
 
     def run(self, code, *flags, sockets=()):
-        return self.host.python(CONNECT + code, *self.flags(sockets), *flags).stdout.split()
+        cordon = *self.wrapper, self.host.program, "run", *self.flags(sockets), *flags
+        return self.host.execute(*cordon, "--", "python3", "-Sc", CONNECT + code).stdout.split()
 
     def outside(self, code):
         return self.host.execute("python3", "-c", CONNECT + code).stdout.split()
@@ -57,21 +81,21 @@ class Guard:
         return server
 
 
-def make_guard(host, nested):
-    guard = Guard(host, nested)
+def make_guard(host, kind):
+    guard = Guard(host, kind)
     yield guard
     for server in guard.servers:
         server.close()
 
 
-@pytest.fixture(params=["default", "mediated"])
+@pytest.fixture(params=["default", "nested", "old-kernel"])
 def guard(request, host):
-    yield from make_guard(host, request.param == "mediated")
+    yield from make_guard(host, request.param)
 
 
 @pytest.fixture
 def mediated(host):
-    yield from make_guard(host, True)
+    yield from make_guard(host, "nested")
 
 
 def count_visits(server):
@@ -335,6 +359,8 @@ subprocess.run(["bwrap", "--unshare-user", "--unshare-net", "--unshare-pid", *sy
 
 def test_landlock_holds_when_a_descriptor_leaks(host):
     """A granted socket hands in a host directory, which opens only without Landlock's rules."""
+    if ctypes.CDLL(None).syscall(444, None, 0, 1) < 2:
+        pytest.skip("this kernel has no Landlock of ABI 2 or later")
     secret = host.write(host.top / "outside/canary", "canary")
     secret.parent.chmod(0o755)
     path = host.home / "giver"
@@ -356,9 +382,9 @@ except PermissionError:
                 socket.send_fds(client, [b"x"], [folder])
         os.close(folder)
 
-    guarded = Guard(host, nested=False)
+    guarded = Guard(host, "default")
     with guarded.serve(path) as server:
         server.settimeout(60)
         threading.Thread(target=give, args=[server], daemon=True).start()
         assert guarded.run(code, sockets=[path]) == ["refused"]
-        assert Guard(host, nested=True).run(code, sockets=[path]) == ["canary"]
+        assert Guard(host, "old-kernel").run(code, sockets=[path]) == ["canary"]
