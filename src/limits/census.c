@@ -2,12 +2,14 @@
 
 #include <ctype.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/vfs.h>
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "limits/disk.h"
@@ -90,6 +92,39 @@ Census census_take(int processes)
         }
     }
     return census;
+}
+
+/* A directory under /proc serves as a process descriptor. */
+static void send_signal(int processes, const char *process, int signal)
+{
+    AUTO_CLOSE int handle = openat(processes, process, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (handle >= 0) {
+        process_signal(handle, signal);
+    }
+}
+
+void census_stop(int processes, List *stopped)
+{
+    AUTO_LIST List all = list_processes(processes);
+    for (size_t i = 0; i < all.count; i++) {
+        const char *process = all.items[i];
+        AUTO_LIST List fields = read_stat(processes, process);
+        if (fields.count == 0 || fields.items[STAT_STATE][0] == 'T' || text_equals(process, "1")) {
+            continue;
+        }
+        send_signal(processes, process, SIGSTOP);
+        if (!list_contains(stopped, process)) {
+            list_add(stopped, process);
+        }
+    }
+}
+
+void census_resume(int processes, List *stopped)
+{
+    for (size_t i = stopped->count; i > 0; i--) {
+        send_signal(processes, stopped->items[i - 1], SIGCONT);
+    }
+    list_done(stopped);
 }
 
 /* A process that may not be inspected is charged for all that it has resident. */

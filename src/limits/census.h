@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/clock.h"
+#include "base/list.h"
 
 typedef struct {
     uint64_t tasks; /* threads count, as they do for the kernel's limits */
@@ -14,6 +15,15 @@ typedef struct {
 } Census;
 
 Census census_take(int processes);
+
+/*
+ * Stops each process that is running, but for the first, and adds it to `stopped`. Parents are
+ * stopped first and resumed last, so that a shell does not see its job stop.
+ */
+void census_stop(int processes, List *stopped);
+
+/* Empties the list. */
+void census_resume(int processes, List *stopped);
 
 /* Slower and exact: a shared page counts once, and files' cached pages not at all. */
 typedef struct {

@@ -26,7 +26,7 @@ typedef struct {
     Nanoseconds looked;
     Nanoseconds used;
     Nanoseconds debt;
-    bool is_stopped;
+    List stopped;
 } CpuAccount;
 
 int watchdog_init(Watchdog *watchdog, const Restraints *restraints, Watched sandbox, Error *error)
@@ -116,16 +116,18 @@ static bool rest(const Watchdog *watchdog, Nanoseconds pause)
 }
 
 /* A guest that has stopped reading must not hold the watchdog up. */
-static bool tell_guest(const Watchdog *watchdog, MessageType type, uint32_t value)
+static void lower_priority(const Watchdog *watchdog)
 {
     Error ignored;
     struct pollfd channel = {.fd = watchdog->sandbox.channel, .events = POLLOUT};
-    return poll(&channel, 1, 0) > 0 && message_send(channel.fd, type, 0, value, &ignored) == 0;
+    if (poll(&channel, 1, 0) > 0) {
+        message_send(channel.fd, MESSAGE_LOWER_PRIORITY, 0, NICE_WHEN_CROWDED, &ignored);
+    }
 }
 
 /*
  * Keeps every process stopped until the time used beyond the limit is paid back, and returns how
- * long that will take. The stop is sent again at each look, in case a timer has undone it.
+ * long that will take. The stop is sent again at each look, for those that it missed.
  */
 static Nanoseconds throttle(const Watchdog *watchdog, const Census *census, CpuAccount *account)
 {
@@ -137,16 +139,13 @@ static Nanoseconds throttle(const Watchdog *watchdog, const Census *census, CpuA
     account->looked = now;
     account->used = census->cpu_time;
 
-    Nanoseconds allowance = account->is_stopped ? 0 : (Nanoseconds)(cpus * WATCHDOG_TICK);
+    Nanoseconds allowance = account->stopped.count > 0 ? 0 : (Nanoseconds)(cpus * WATCHDOG_TICK);
     if (account->debt > allowance) {
         watchdog->readings->last_throttled = now;
-        tell_guest(watchdog, MESSAGE_SIGNAL_ALL, SIGSTOP);
-        account->is_stopped = true;
+        census_stop(watchdog->sandbox.processes, &account->stopped);
         return (Nanoseconds)((double)account->debt / cpus) + MILLISECOND;
     }
-    if (account->is_stopped) {
-        account->is_stopped = !tell_guest(watchdog, MESSAGE_SIGNAL_ALL, SIGCONT);
-    }
+    census_resume(watchdog->sandbox.processes, &account->stopped);
     return WATCHDOG_TICK;
 }
 
@@ -158,7 +157,7 @@ static Nanoseconds share_processors(const Watchdog *watchdog, const Census *cens
         return WATCHDOG_TICK;
     }
     if (census->runnable > (uint64_t)get_nprocs() * CROWDED_PER_PROCESSOR) {
-        tell_guest(watchdog, MESSAGE_LOWER_PRIORITY, NICE_WHEN_CROWDED);
+        lower_priority(watchdog);
     }
     bool is_limited = watchdog->restraints->limits.cpus > 0;
     return is_limited ? throttle(watchdog, census, account) : WATCHDOG_TICK;

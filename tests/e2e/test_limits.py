@@ -56,7 +56,8 @@ def run_python(host, code, *flags):
 
 
 def assert_ended_by(result, limit):
-    assert (result["limit"], result["exit_code"]) == (limit, 124 if limit == "time" else 137), result
+    status = 124 if limit == "time" else 137
+    assert (result["limit"], result["exit_code"]) == (limit, status), result
     assert f"cordon: the {limit} limit (" in result["stderr"]
     assert f"limits.{limit}" in result["stderr"]
 
@@ -230,8 +231,16 @@ def test_cpu_limit_slows_a_task_without_ending_it(anyone):
     assert result["usage"]["wall_ms"] >= 1200
 
 
+def test_cpu_limit_does_not_resume_what_the_task_stopped(watched):
+    script = """sleep 60 & kill -STOP $!
+                python3 -c 'import time\nwhile time.process_time() < 0.3: pass'
+                grep State: /proc/$!/status"""
+    assert "stopped" in run(watched, script, "--cpus", "0.3")["stdout"]
+
+
 def test_cpu_time_of_a_killed_task_is_reported(host):
-    code = "import time\nwhile time.process_time() < 0.3: pass\nx = b'x' * (96 << 20); time.sleep(60)"
+    code = "import time\nwhile time.process_time() < 0.3: pass\n"
+    code += "kept = b'x' * (96 << 20); time.sleep(60)"
     result = run_python(host, code, "--memory", "48M")
     assert_ended_by(result, "memory")
     assert result["usage"]["cpu_ms"] >= 250
