@@ -1,6 +1,7 @@
 #include "limits/hierarchy.h"
 
 #include <string.h>
+#include <sys/xattr.h>
 
 #include "base/account.h"
 #include "base/file.h"
@@ -11,6 +12,7 @@
 
 /* In cgroup v2, a cgroup whose children have limits may hold no process itself. */
 #define OWN_LEAF "cordon-supervisor"
+#define NOTE_NAME "rearranged-cgroup"
 
 enum { MOST_SCOPE_PAUSES = 2000 };
 
@@ -129,9 +131,10 @@ static bool request_scope(const char *unit)
     const char *const arguments[] = {
         "busctl", account_is_root() ? "--system" : "--user", "--timeout=2", "call",
         "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-        "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",
+        "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "4",
         "PIDs", "au", "1", self,
         "Delegate", "b", "true",
+        "TasksMax", "t", "18446744073709551615",
         "CollectMode", "s", "inactive-or-failed",
         "0", NULL,
     };
@@ -160,16 +163,39 @@ static char *enter_scope(const MountTable *mounts, const char *name)
     return NULL;
 }
 
+/* In a unit that is not delegated, systemd turns our controllers off whenever it reloads. */
+static bool is_left_alone(const char *cgroup)
+{
+    char mark = 0;
+    return !is_systemd_there() || (getxattr(cgroup, "user.delegate", &mark, 1) == 1 && mark == '1');
+}
+
+/* Only the very top has no type, and only there may processes stand beside limited children. */
+static bool is_top(const char *cgroup)
+{
+    AUTO_FREE char *type = path_join(cgroup, "cgroup.type");
+    return access(type, F_OK) < 0;
+}
+
+static bool use_own(Hierarchy *hierarchy, const char *own)
+{
+    if (access(own, W_OK) < 0 || !is_left_alone(own)) {
+        return false;
+    }
+
+    /* At the top they stay on, since other runs may have come to rely on them. */
+    if (is_top(own)) {
+        switch_controllers(own, '+');
+    } else if (step_into_leaf(own)) {
+        hierarchy->rearranged = text_copy(own);
+    }
+    return adopt_enabled(hierarchy, own) || hierarchy->rearranged;
+}
+
 static void find_unified(Hierarchy *hierarchy, const MountTable *mounts, const char *own,
                          const char *name)
 {
-    bool is_ours = access(own, W_OK) == 0;
-    if (is_ours && adopt_enabled(hierarchy, own)) {
-        return;
-    }
-    if (is_ours && step_into_leaf(own)) {
-        hierarchy->rearranged = text_copy(own);
-        adopt_enabled(hierarchy, own);
+    if (use_own(hierarchy, own)) {
         return;
     }
 
@@ -195,6 +221,25 @@ void hierarchy_find(Hierarchy *hierarchy, const MountTable *mounts, const char *
     AUTO_FREE char *own = has_version_1 ? NULL : find_own(&memberships, mounts, NULL);
     if (own) {
         find_unified(hierarchy, mounts, own, name);
+    }
+}
+
+int hierarchy_note(const Hierarchy *hierarchy, const char *directory, Error *error)
+{
+    AUTO_FREE char *note = path_join(directory, NOTE_NAME);
+    if (hierarchy->rearranged && create_file(AT_FDCWD, note, 0600, hierarchy->rearranged) < 0) {
+        return fail_errno(error, "cannot write %s", note);
+    }
+    return 0;
+}
+
+/* The leaf cannot be removed while a later run lives in it, and then that run puts things back. */
+void hierarchy_restore_noted(const char *directory)
+{
+    AUTO_FREE char *cgroup = read_line(directory, NOTE_NAME);
+    AUTO_FREE char *leaf = path_join(cgroup, OWN_LEAF);
+    if (*cgroup && rmdir(leaf) == 0) {
+        switch_controllers(cgroup, '-');
     }
 }
 

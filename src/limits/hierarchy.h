@@ -16,5 +16,12 @@ typedef struct {
 /* Never fails: what cannot be had stays NULL. It may move this process to another cgroup. */
 void hierarchy_find(Hierarchy *hierarchy, const MountTable *mounts, const char *name);
 
+/*
+ * No process can join a cgroup that was stepped out of until it is put back. In case this process
+ * is killed, hierarchy_note leaves word in the sandbox's directory for hierarchy_restore_noted.
+ */
+int hierarchy_note(const Hierarchy *hierarchy, const char *directory, Error *error);
+void hierarchy_restore_noted(const char *directory);
+
 /* Every cgroup made under the parents must be gone by now. */
 void hierarchy_done(Hierarchy *hierarchy);

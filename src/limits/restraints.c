@@ -75,6 +75,7 @@ int restraints_create(Restraints *restraints, const RestraintsRequest *request, 
     CgroupLimits held = {limits->memory, restraints->most_tasks, limits->cpus};
     cgroup_plan(&restraints->cgroup, request->mounts, path_name(request->directory));
     if (cgroup_note(&restraints->cgroup, request->directory, error) < 0 ||
+        hierarchy_note(&restraints->cgroup.hierarchy, request->directory, error) < 0 ||
         cgroup_create(&restraints->cgroup, &held, error) < 0) {
         return -1;
     }

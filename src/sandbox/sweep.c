@@ -45,6 +45,7 @@ static int recover(State *state, const SandboxId *id, const char *identity, Erro
     if (access(directory, F_OK) < 0 || !cgroup_remove_noted(directory)) {
         return 0;
     }
+    hierarchy_restore_noted(directory);
 
     AUTO_STAGE Stage stage = {.id = *id};
     int found = stage_load(state, id, &stage, error);

@@ -1,0 +1,156 @@
+"""Limits under cgroup v2, with and without systemd, in an emulated machine on Debian's kernel."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).resolve().parent.parent
+sys.path.append(str(TESTS / "vm"))
+from machine import Machine  # noqa: E402
+
+KERNEL = Path(os.environ.get("CORDON_GUEST_KERNEL", TESTS.parent / "build/guest-kernel"))
+TOP = "/sys/fs/cgroup"
+AS = {"root": "", "user": "env HOME=/home/user setpriv --reuid 1000 --regid 1000 --clear-groups"}
+HOG = "dd if=/dev/zero of=/dev/null bs=96M count=1"
+FORKS = "for i in 1 2 3 4 5 6; do sleep 60 & done; wait"
+
+
+class Guest:
+    def __init__(self, machine):
+        self.machine = machine
+
+    def shell(self, script):
+        status, output = self.machine.run(f"PATH=/opt/bin:$PATH; cd /home/user/project\n{script}")
+        assert status == 0, output
+        return output
+
+    def run(self, launcher, script, flags=""):
+        """The --result of a script, with all that was printed."""
+        output = self.shell(f"rm -f ../result; {launcher} cordon run --result /home/user/result "
+                            f"--timeout 60s {flags} -- sh -ec {shlex.quote(script)} || true")
+        return {**json.loads(self.shell("cat ../result")), "output": output}
+
+    def start(self, launcher, flags=""):
+        """Leaves a task running, and its cordon's process ID in /run/pid."""
+        self.shell(f"""rm -f /run/out; mkfifo /run/out
+            {launcher} cordon run --timeout 100s {flags} -- sh -c 'echo; sleep 100' >/run/out 2>&1 &
+            echo $! >/run/pid; read ready </run/out; test -z "$ready" """)
+
+    def wait_until(self, condition):
+        self.shell(f"until {condition}; do sleep 0.1; done")
+
+    def cgroups(self):
+        return self.shell(f"find {TOP} -ignore_readdir_race -name 'cordon-*' || true").split()
+
+    def wait_for_no_cgroups(self):
+        self.wait_until(f"! find {TOP} -name 'cordon-*' | grep -q .")
+
+
+def boot(tmp_path_factory, has_systemd):
+    if os.uname().machine != "x86_64" or not shutil.which("qemu-system-x86_64"):
+        pytest.skip("needs an x86-64 machine with qemu-system-x86")
+    if not (KERNEL / "initrd").exists():
+        pytest.skip(f"needs a kernel: tests/vm/fetch-kernel {KERNEL}")
+
+    prefix = Path(os.environ["CORDON_PROGRAM"]).parent.parent
+    machine = Machine(KERNEL, prefix, tmp_path_factory.mktemp("guest"), has_systemd)
+    try:
+        machine.run("mkdir -p /home/user/project; chown -R user: /home/user")
+        yield Guest(machine)
+    finally:
+        machine.close()
+
+
+def mechanisms(result):
+    return {result["limits"][key]["mechanism"] for key in ("memory", "cpus", "processes")}
+
+
+def check_limits(guest, launcher):
+    flags = "--memory 48M --processes 4"
+    for script, limit in [("sleep 0 & wait", None), (HOG, "memory"), (FORKS, "processes")]:
+        result = guest.run(launcher, script, flags)
+        assert (result["limit"], result["exit_code"]) == (limit, 137 if limit else 0), result
+        assert mechanisms(result) == {"cgroup-v2"}
+        assert 0 < result["usage"]["peak_memory_bytes"] <= 49 << 20
+    guest.wait_for_no_cgroups()
+
+
+def settings(guest):
+    """Those of the one running task, which must have its guest and its command inside."""
+    [path] = [path for path in guest.cgroups() if not path.endswith((".scope", "-supervisor"))]
+    assert len(guest.shell(f"cat {path}/cgroup.procs").split()) >= 2
+    return guest.shell(f"cd {path}; cat memory.max pids.max cpu.max").splitlines()
+
+
+def check_settings_and_kill(guest, launcher, meanwhile="true"):
+    guest.start(launcher, "--memory 64M --processes 9 --cpus 0.9")
+    guest.shell(meanwhile)
+    assert settings(guest) == [str(64 << 20), "10", "90000 100000"]
+    guest.shell("kill -KILL $(cat /run/pid)")
+    guest.wait_until(f"! find {TOP} -path '*/cordon-*/cgroup.procs' | xargs -r cat | grep -q .")
+
+
+class TestWithoutSystemd:
+    @pytest.fixture(scope="class")
+    def guest(self, tmp_path_factory):
+        yield from boot(tmp_path_factory, has_systemd=False)
+
+    @pytest.fixture
+    def alone(self, guest):
+        """A launcher for the user, as the one process of a cgroup that was handed to them."""
+        guest.shell(f"""cd {TOP}; echo +memory +pids +cpu >cgroup.subtree_control
+            mkdir -p own; chown user own own/cgroup.procs own/cgroup.subtree_control""")
+        return f"""sh -ec 'echo 0 >{TOP}/own/cgroup.procs; exec "$@"' sh {AS["user"]}"""
+
+    def test_root_in_the_top_cgroup(self, guest):
+        check_limits(guest, "")
+        check_settings_and_kill(guest, "")
+        assert guest.cgroups()
+        guest.run("", "true")
+        assert guest.cgroups() == []
+
+    def test_user_alone_in_a_cgroup(self, guest, alone):
+        check_limits(guest, alone)
+        assert guest.shell(f"cat {TOP}/own/cgroup.subtree_control").strip() == ""
+
+    def test_a_killed_runs_cgroup_can_be_joined_again(self, guest, alone):
+        check_settings_and_kill(guest, alone)
+        guest.run(AS["user"], "true")
+        assert guest.cgroups() == []
+        assert mechanisms(guest.run(alone, "true")) == {"cgroup-v2"}
+
+    def test_user_without_a_cgroup(self, guest):
+        result = guest.run(AS["user"], FORKS, "--processes 4")
+        assert (result["limit"], mechanisms(result)) == ("processes", {"watchdog", "rlimit"})
+        result = guest.run(AS["user"], f"while :; do {HOG}; done", "--memory 48M")
+        assert result["limit"] == "memory"
+
+
+class TestWithSystemd:
+    @pytest.fixture(scope="class")
+    def guest(self, tmp_path_factory):
+        for guest in boot(tmp_path_factory, has_systemd=True):
+            guest.shell(f"""systemctl start user@1000.service
+                {AS["user"]} env XDG_RUNTIME_DIR=/run/user/1000 busctl --user status""")
+            yield guest
+
+    @pytest.mark.parametrize("who", AS)
+    def test_a_scope_is_requested(self, guest, who):
+        check_limits(guest, AS[who])
+        check_settings_and_kill(guest, AS[who])
+        guest.wait_for_no_cgroups()
+
+    def test_limits_survive_a_reload_in_a_unit_that_is_not_delegated(self, guest):
+        check_settings_and_kill(guest, "systemd-run -q --scope", "systemctl daemon-reload")
+        guest.wait_for_no_cgroups()
+
+    def test_a_delegated_unit_is_not_left(self, guest):
+        guest.start("systemd-run -q --scope --unit given -p Delegate=yes")
+        assert [Path(path).parent.name for path in guest.cgroups()] == ["given.scope"] * 2
+        guest.shell("systemctl stop given.scope")
+        guest.wait_for_no_cgroups()
