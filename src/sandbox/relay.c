@@ -1,7 +1,6 @@
 #include "sandbox/relay.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -10,6 +9,9 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/process.h"
+
+#define GATHERING_TIME (100 * MICROSECOND)
 
 enum {
     CHUNK_SIZE = 65536,
@@ -42,6 +44,12 @@ static mode_t type_of(int fd)
     return fstat(fd, &status) < 0 ? 0 : status.st_mode & S_IFMT;
 }
 
+static bool is_null_device(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
+}
+
 static ssize_t copy_some(int source, int target)
 {
     char bytes[CHUNK_SIZE];
@@ -49,37 +57,73 @@ static ssize_t copy_some(int source, int target)
     return size > 0 && write_all(target, bytes, (size_t)size) < 0 ? -1 : size;
 }
 
-static void enlarge_when_due(const Relay *relay, size_t before, size_t after)
+/* A refusal costs only speed. */
+static void grow_pipe(int fd, int size)
 {
-    if (before < BULK_AFTER && after >= BULK_AFTER) {
-        fcntl(relay->near_end, F_SETPIPE_SZ, BULK_SIZE);
-        fcntl(relay->outside, F_SETPIPE_SZ, MAX(BULK_SIZE, fcntl(relay->outside, F_GETPIPE_SZ)));
+    if (fcntl(fd, F_GETPIPE_SZ) < size) {
+        fcntl(fd, F_SETPIPE_SZ, size);
     }
 }
 
-/* splice only between pipes: into a file, it races other writers for the file's position. */
+static void enlarge_when_due(const Relay *relay, size_t before, size_t after)
+{
+    if (before < BULK_AFTER && after >= BULK_AFTER) {
+        grow_pipe(relay->near_end, BULK_SIZE);
+        grow_pipe(relay->outside, BULK_SIZE);
+    }
+}
+
+/*
+ * A relay that wakes for each write of a fast stream costs more than the copying that the programs
+ * at its ends do. After a short pause it moves many at once. Short messages never wait.
+ */
+static void let_stream_gather(size_t total, size_t last_size)
+{
+    if (total >= BULK_AFTER && last_size >= PIPE_BUF && last_size < BULK_SIZE / 2) {
+        clock_sleep(GATHERING_TIME);
+    }
+}
+
+/* Returns false if the reader has gone, which a command must learn even while it is silent. */
+static bool wait_for_output(const Relay *relay, mode_t type)
+{
+    struct pollfd watched[] = {
+        {.fd = relay->near_end, .events = POLLIN},
+        {.fd = type == S_IFIFO || type == S_IFSOCK ? relay->outside : -1},
+    };
+    TEMP_FAILURE_RETRY(poll(watched, LENGTH(watched), -1));
+    return watched[0].revents || !watched[1].revents;
+}
+
+/* No splice into a file: it races other writers for the file's position. */
 static void *carry_output(void *context)
 {
     Relay *relay = context;
-    bool is_pipe = type_of(relay->outside) == S_IFIFO;
+    mode_t type = type_of(relay->outside);
+    bool can_splice = type == S_IFIFO || is_null_device(relay->outside);
     size_t total = 0;
 
-    for (;;) {
-        ssize_t size = is_pipe ? splice(relay->near_end, NULL, relay->outside, NULL, BULK_SIZE, 0)
-                               : copy_some(relay->near_end, relay->outside);
-        if (size > 0) {
+    while (wait_for_output(relay, type)) {
+        ssize_t size = can_splice
+                           ? splice(relay->near_end, NULL, relay->outside, NULL, BULK_SIZE, 0)
+                           : copy_some(relay->near_end, relay->outside);
+        if (size < 0 && errno == EINVAL && can_splice) {
+            /* As for a descriptor that was opened to append. */
+            can_splice = false;
+        } else if (size < 0 && (errno == EAGAIN || errno == EINTR)) {
+            poll(&(struct pollfd){.fd = relay->outside, .events = POLLOUT}, 1, -1);
+        } else if (size > 0) {
             enlarge_when_due(relay, total, total + (size_t)size);
             total += (size_t)size;
-        } else if (size < 0 && (errno == EAGAIN || errno == EINTR)) {
-            poll(&(struct pollfd){.fd = relay->near_end, .events = POLLIN}, 1, -1);
-            poll(&(struct pollfd){.fd = relay->outside, .events = POLLOUT}, 1, -1);
+            let_stream_gather(total, can_splice ? (size_t)size : 0);
         } else {
-            /* If the reader has gone, closing our end passes that on, as SIGPIPE. */
             relay->failure = size < 0 && errno != EPIPE && errno != ECONNRESET ? errno : 0;
-            close_fd(&relay->near_end);
-            return NULL;
+            break;
         }
     }
+    /* If the reader has gone, this passes it on, as SIGPIPE. */
+    close_fd(&relay->near_end);
+    return NULL;
 }
 
 /* Returns false once the command has ended. */
@@ -96,14 +140,24 @@ static size_t count_unread(const Relay *relay)
     return (size_t)count;
 }
 
+/* It does not wait: another reader of the same pipe or socket may have been quicker. */
 static void discard_input(const Relay *relay, size_t count)
 {
     char bytes[CHUNK_SIZE];
     ssize_t size = 1;
-    while (count > 0 && size > 0) {
+    while (count > 0 && size > 0 && wait_readable(relay->outside, 0)) {
         size = read(relay->outside, bytes, MIN(count, sizeof bytes));
         count -= size > 0 ? (size_t)size : 0;
     }
+}
+
+/* A message cannot be taken in parts. */
+static bool can_lend(const Relay *relay, mode_t type)
+{
+    int kind = 0;
+    socklen_t size = sizeof kind;
+    return type == S_IFIFO || (getsockopt(relay->outside, SOL_SOCKET, SO_TYPE, &kind, &size) == 0 &&
+                               kind == SOCK_STREAM);
 }
 
 static ssize_t show_input(const Relay *relay, mode_t type)
@@ -123,7 +177,6 @@ static ssize_t show_input(const Relay *relay, mode_t type)
  */
 static bool lend_input(const Relay *relay, mode_t type)
 {
-    fcntl(relay->near_end, F_SETPIPE_SZ, PIPE_BUF);
     for (size_t total = 0; total < BULK_AFTER;) {
         if (!wait_for(relay, relay->outside, POLLIN)) {
             return false;
@@ -137,9 +190,12 @@ static bool lend_input(const Relay *relay, mode_t type)
         }
 
         bool goes_on = wait_for(relay, relay->near_end, POLLOUT);
-        discard_input(relay, (size_t)size - MIN((size_t)size, count_unread(relay)));
-        if (!goes_on) {
-            return false;
+        size_t unread = MIN((size_t)size, count_unread(relay));
+        discard_input(relay, goes_on ? (size_t)size : (size_t)size - unread);
+        /* Room beside unread bytes means that the command has enlarged the pipe, to read in bulk.
+         */
+        if (!goes_on || unread > 0) {
+            return goes_on;
         }
         total += (size_t)size;
     }
@@ -187,6 +243,9 @@ static void splice_input(Relay *relay)
             relay->failure = size < 0 ? errno : 0;
             return;
         }
+        if (size > 0) {
+            let_stream_gather(BULK_AFTER, (size_t)size);
+        }
         if (size < 0 && (!wait_for(relay, relay->outside, POLLIN) ||
                          !wait_for(relay, relay->near_end, POLLOUT))) {
             return;
@@ -200,11 +259,11 @@ static void *carry_input(void *context)
     mode_t type = type_of(relay->outside);
     size_t held_back = 0;
 
-    if ((type != S_IFIFO && type != S_IFSOCK) || lend_input(relay, type)) {
+    if (!can_lend(relay, type) || lend_input(relay, type)) {
         if (type == S_IFIFO) {
             splice_input(relay);
         } else {
-            fcntl(relay->near_end, F_SETPIPE_SZ, CHUNK_SIZE);
+            grow_pipe(relay->near_end, CHUNK_SIZE);
             held_back = copy_input(relay);
         }
     }
@@ -219,12 +278,6 @@ static void *carry_input(void *context)
     return NULL;
 }
 
-static bool is_null_device(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
-}
-
 int relay_start(Relay *relay, Error *error)
 {
     bool is_input = relay->outside == STDIN_FILENO;
@@ -233,6 +286,9 @@ int relay_start(Relay *relay, Error *error)
         return 0;
     }
     if (is_input) {
+        if (can_lend(relay, type_of(relay->outside))) {
+            fcntl(relay->near_end, F_SETPIPE_SZ, PIPE_BUF);
+        }
         relay->first_position = lseek(relay->outside, 0, SEEK_CUR);
         relay->stop = eventfd(0, EFD_CLOEXEC);
         if (relay->stop < 0) {
