@@ -3,18 +3,32 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/process.h"
 
-static _Noreturn void lead(pid_t command, const sigset_t *signals)
+/*
+ * Stopping is how the guest learns that the command has stopped. But whoever continues the command
+ * may know nothing of the leader, which must still report its end. So a timer ends the stop.
+ */
+static void mirror_stop(timer_t timer)
+{
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 1}, NULL);
+    kill(getpid(), SIGSTOP);
+    timer_settime(timer, 0, &(struct itimerspec){0}, NULL);
+}
+
+static _Noreturn void lead(pid_t command, const sigset_t *signals, timer_t timer)
 {
     close_all_but(NULL, 0);
 
     for (;;) {
-        int signal = sigwaitinfo(signals, NULL);
-        if (signal > 0 && signal != SIGCHLD) {
-            kill(-command, signal);
+        siginfo_t details;
+        int signal = sigwaitinfo(signals, &details);
+        if (signal > 0 && signal != SIGCHLD && details.si_code != SI_TIMER) {
+            bool is_private = signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGALRM;
+            kill(is_private ? command : -command, signal);
         }
 
         int status = 0;
@@ -24,7 +38,7 @@ static _Noreturn void lead(pid_t command, const sigset_t *signals)
         if (!WIFSTOPPED(status)) {
             _exit(process_status(status));
         }
-        kill(getpid(), SIGSTOP);
+        mirror_stop(timer);
     }
 }
 
@@ -34,13 +48,15 @@ int leader_fork(int terminal, Error *error)
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
 
-    if (ioctl(terminal, TIOCSCTTY, 0) < 0) {
+    timer_t timer;
+    struct sigevent waking = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    if (ioctl(terminal, TIOCSCTTY, 0) < 0 || timer_create(CLOCK_MONOTONIC, &waking, &timer) < 0) {
         return fail_errno(error, "cannot give the command its terminal");
     }
 
     pid_t command = fork();
     if (command > 0) {
-        lead(command, &signals);
+        lead(command, &signals, timer);
     }
     if (command < 0 || setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0) {
         return fail_errno(error, "cannot start the command on its terminal");

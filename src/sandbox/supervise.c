@@ -8,8 +8,8 @@
 #include "base/escape.h"
 #include "base/process.h"
 
-/* A shell says nothing when it brings a running job to the foreground. */
-enum { BACKGROUND_CHECK_MILLISECONDS = 200 };
+/* Nothing announces that a running job is now in the foreground, or that a mode has changed. */
+enum { TERMINAL_CHECK_MILLISECONDS = 100 };
 enum { MOST_NOTICES = 10, HIGHEST_STATUS = 255 };
 
 enum {
@@ -26,6 +26,7 @@ typedef struct {
     Supervision *job;
     int signals;
     bool has_ended;
+    bool was_interrupted;        /* by the caller's terminal, which then told the whole job */
     bool is_quiet[STREAM_COUNT]; /* closed without a byte, so it needs no thread */
     unsigned notices;
     Nanoseconds last_resumed;
@@ -87,6 +88,8 @@ static void suspend(const Loop *loop, bool is_whole_job)
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     sigprocmask(SIG_BLOCK, &stop, NULL);
 
+    /* Only the foreground job is told of a new size. */
+    terminal_resize(terminal);
     terminal->saw_suspend_key = false;
     terminal_take(terminal);
 }
@@ -112,6 +115,7 @@ static void handle_signal(Loop *loop)
         loop->last_resumed = clock_steady();
         break;
     default:
+        loop->was_interrupted = signal.ssi_signo == SIGINT && signal.ssi_code == SI_KERNEL;
         tell_guest(loop, MESSAGE_SIGNAL, (int)signal.ssi_signo);
         tell_guest(loop, MESSAGE_SIGNAL, SIGCONT);
     }
@@ -196,12 +200,16 @@ static struct pollfd watch_output(const Loop *loop, int stream)
     return (struct pollfd){.fd = is_waiting ? relay->near_end : -1, .events = POLLIN};
 }
 
+/* A command that lasts gets its threads anyway, so that it learns when a reader has gone. */
 static int serve_output(Loop *loop, int stream, short events, Error *error)
 {
-    if (events & POLLIN) {
+    if (events && !(events & POLLIN)) {
+        loop->is_quiet[stream] = true;
+    }
+    bool is_due = events || loop->job->watchdog->pid > 0;
+    if (is_due && watch_output(loop, stream).fd >= 0) {
         return relay_start(&loop->job->streams->relays[stream], error);
     }
-    loop->is_quiet[stream] = loop->is_quiet[stream] || events;
     return 0;
 }
 
@@ -218,7 +226,7 @@ static int patience(const Loop *loop)
     if (loop->job->watchdog->pid == 0) {
         return (int)(MAX(0, time_to_first_tick(loop->job->watchdog)) / MILLISECOND) + 1;
     }
-    return terminal->master >= 0 && !terminal->is_foreground ? BACKGROUND_CHECK_MILLISECONDS : -1;
+    return terminal_is_waiting(terminal) ? TERMINAL_CHECK_MILLISECONDS : -1;
 }
 
 static int serve_events(Loop *loop, const struct pollfd *watched, Error *error)
@@ -240,9 +248,6 @@ static int serve_events(Loop *loop, const struct pollfd *watched, Error *error)
     if (watched[WATCH_SIGNALS].revents) {
         handle_signal(loop);
         return 0;
-    }
-    if (!terminal->is_foreground) {
-        terminal_take(terminal);
     }
     terminal_serve(terminal, watched + WATCH_TERMINAL);
 
@@ -268,13 +273,40 @@ static int turn(Loop *loop, Error *error)
 
     if (watched[WATCH_CHANNEL].revents) {
         /* Stopping may take long, and then what was polled is stale. */
-        watched[WATCH_TERMINAL + 1].revents = 0;
         watched[WATCH_WATCHDOG].revents = 0;
         if (serve_channel(loop, error) < 0) {
             return -1;
         }
     }
     return loop->has_ended ? 0 : serve_events(loop, watched, error);
+}
+
+static void interrupt_job(void)
+{
+    kill(0, SIGINT);
+}
+
+static void interrupt_self(void)
+{
+    raise(SIGINT);
+}
+
+/*
+ * A shell gives up a loop or a script only if Ctrl-C reached it and also killed its child: status
+ * 130 is not enough. So Cordon's last act is to die that way too, unless it leads the session and
+ * there is no shell to tell. A raw terminal has not told the rest of the job either.
+ */
+static void pass_on_interrupt(const Loop *loop)
+{
+    if (loop->job->status != EXIT_BY_SIGNAL + SIGINT || getsid(0) == getpid()) {
+        return;
+    }
+    const Terminal *terminal = &loop->job->streams->terminal;
+    if (terminal->saw_interrupt_key && tcgetpgrp(terminal->keyboard) == getpgrp()) {
+        atexit(interrupt_job);
+    } else if (loop->was_interrupted) {
+        atexit(interrupt_self);
+    }
 }
 
 int supervise(Supervision *supervision, const Command *command, Error *error)
@@ -299,5 +331,6 @@ int supervise(Supervision *supervision, const Command *command, Error *error)
             return -1;
         }
     }
+    pass_on_interrupt(&loop);
     return 0;
 }
