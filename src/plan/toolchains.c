@@ -12,8 +12,8 @@ typedef struct {
     const char *parts; /* separated by spaces */
 } Toolchain;
 
-#define NODE_PARTS "bin lib include share"
-#define MANAGER_PARTS "bin shims libexec versions plugins version"
+#define NODE_PARTS "bin lib include"
+#define MANAGER_PARTS "libexec versions version"
 
 static const Toolchain TOOLCHAINS[] = {
     {".asdf/shims", "..", "bin shims lib installs plugins"},
@@ -21,6 +21,7 @@ static const Toolchain TOOLCHAINS[] = {
     {".bun/bin", "..", "bin install/global/node_modules"},
     {".cargo/bin", "..", "bin"},
     {".cargo/bin", "../../.rustup", "toolchains settings.toml"},
+    {".config/nvm/versions/node/*/bin", "..", NODE_PARTS},
     {".deno/bin", "..", "bin"},
     {".elan/bin", "..", "bin toolchains settings.toml"},
     {".ghcup/bin", "..", "bin ghc"},
@@ -29,13 +30,13 @@ static const Toolchain TOOLCHAINS[] = {
     {".local/share/fnm/**/bin", "..", NODE_PARTS},
     {".local/share/mise/installs/**", ".", "."},
     {".local/share/mise/shims", "..", "shims installs"},
-    {".nodenv/shims", "..", MANAGER_PARTS " nodenv.d"},
+    {".nodenv/shims", "..", "shims " MANAGER_PARTS},
     {".npm-global/bin", "..", "bin lib"},
     {".nvm/versions/node/*/bin", "..", NODE_PARTS},
-    {".pyenv/shims", "..", MANAGER_PARTS " pyenv.d"},
-    {".pyenv/bin", "..", MANAGER_PARTS " pyenv.d"},
-    {".pyenv/versions/*/bin", "..", "bin lib include share"},
-    {".rbenv/shims", "..", MANAGER_PARTS " rbenv.d"},
+    {".pyenv/shims", "..", "shims " MANAGER_PARTS},
+    {".pyenv/bin", "..", "bin " MANAGER_PARTS},
+    {".pyenv/versions/*/bin", "..", "bin lib include"},
+    {".rbenv/shims", "..", "shims rbenv.d " MANAGER_PARTS},
     {".rustup/toolchains/*/bin", "..", "."},
     {".sdkman/candidates/*/*/bin", "..", "."},
     {".volta/bin", "..", "bin tools/image tools/user tools/shared"},
@@ -93,15 +94,26 @@ static void add_toolchain(Plan *plan, const char *entry, const Toolchain *toolch
     place_alias(plan, base, real);
 }
 
-static void add_entry(Plan *plan, const char *entry, const char *named_home)
+static bool add_known(Plan *plan, const char *entry, const char *home)
 {
-    const char *below = path_below(entry, plan->home);
-    if (!below && named_home) {
-        below = path_below(entry, named_home);
-    }
+    const char *below = home ? path_below(entry, home) : NULL;
+    bool is_known = false;
     for (size_t i = 0; below && i < LENGTH(TOOLCHAINS); i++) {
         if (path_matches(TOOLCHAINS[i].entry, below)) {
             add_toolchain(plan, entry, &TOOLCHAINS[i]);
+            is_known = true;
+        }
+    }
+    return is_known;
+}
+
+static void add_entry(Plan *plan, const char *entry, const char *named_home)
+{
+    /* fnm puts a link on PATH, which leads to the version in use. */
+    if (!add_known(plan, entry, plan->home) && !add_known(plan, entry, named_home)) {
+        AUTO_FREE char *real = realpath(entry, NULL);
+        if (real && add_known(plan, real, plan->home)) {
+            place_alias(plan, entry, real);
         }
     }
 

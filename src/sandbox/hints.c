@@ -12,16 +12,22 @@
 
 enum { MOST_EXAMINED = 2000, FIRST_LINE_SIZE = 256 };
 
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
 static char *find_on_host(const char *program)
 {
     if (strchr(program, '/')) {
-        return access(program, X_OK) == 0 ? text_copy(program) : NULL;
+        return is_program(program) ? text_copy(program) : NULL;
     }
     const char *search_path = getenv("PATH");
     AUTO_LIST List entries = list_split(search_path ? search_path : "", ':');
     for (size_t i = 0; i < entries.count; i++) {
         AUTO_FREE char *path = path_join(entries.items[i], program);
-        if (access(path, X_OK) == 0) {
+        if (is_program(path)) {
             return take_text(&path);
         }
     }
@@ -39,16 +45,43 @@ static char *interpreter_of(const char *script)
     return text_copy_part(start, strcspn(start, " \t\n"));
 }
 
-/* Returns the directory that would have to be granted for the path to be there, or NULL. */
-static char *missing_directory(const Plan *plan, const char *path)
+/* A folder that is the home directory, or holds it, is too much to ask for. */
+static void add_grant(const Plan *plan, const char *directory, const char *name, List *flags)
+{
+    AUTO_FREE char *file = path_join(directory, name);
+    if (mount_is_from_host(layout_find(&plan->layout, file))) {
+        return;
+    }
+    AUTO_FREE char *quoted = escape_word(path_below(plan->home, directory) ? file : directory);
+    AUTO_FREE char *flag = text_format(" --read %s", quoted);
+    if (!list_contains(flags, flag)) {
+        list_add(flags, flag);
+    }
+}
+
+/* Adds the flags that would bring a path into the sandbox, and what it links to. */
+static void add_grants(const Plan *plan, const char *path, List *flags)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FREE char *real_parent = realpath(*parent ? parent : ".", NULL);
     AUTO_FREE char *real = realpath(path, NULL);
-    if (real_parent && !mount_is_from_host(layout_find(&plan->layout, real_parent))) {
-        return take_text(&real_parent);
+    if (real_parent && real) {
+        AUTO_FREE char *target_parent = path_parent(real);
+        add_grant(plan, real_parent, path_name(path), flags);
+        add_grant(plan, target_parent, path_name(real), flags);
     }
-    return real && !mount_is_from_host(layout_find(&plan->layout, real)) ? path_parent(real) : NULL;
+}
+
+static char *explain_unknown(const char *program)
+{
+    AUTO_FREE char *word = escape_word(program);
+    if (strpbrk(program, " |;&")) {
+        return text_format("command not found; to run a line of shell, use: -- sh -c %s", word);
+    }
+    if (is_program(program)) {
+        return text_format("%s: command not found; for the one here, use: ./%s", word, word);
+    }
+    return text_format("%s: command not found", word);
 }
 
 static char *explain_absence(const Plan *plan, const char *program)
@@ -56,22 +89,25 @@ static char *explain_absence(const Plan *plan, const char *program)
     AUTO_FREE char *found = find_on_host(program);
     AUTO_FREE char *real = found ? realpath(found, NULL) : NULL;
     if (!real) {
-        return text_format("%s: command not found", program);
+        return explain_unknown(program);
+    }
+    AUTO_FREE char *interpreter = interpreter_of(real);
+    if (interpreter && strchr(interpreter, '\r')) {
+        return text_format("%s: its #! line is spoilt by Windows line ends; save it with LF",
+                           program);
     }
 
-    AUTO_FREE char *interpreter = interpreter_of(real);
-    AUTO_FREE char *directory = missing_directory(plan, found);
-    if (!directory && interpreter) {
-        directory = missing_directory(plan, interpreter);
+    AUTO_LIST List flags = {0};
+    add_grants(plan, found, &flags);
+    if (interpreter) {
+        add_grants(plan, interpreter, &flags);
     }
-    if (!directory) {
+    if (flags.count == 0) {
         return text_format("%s: it, or its interpreter %s, is not found in the sandbox", program,
                            interpreter ? interpreter : "(the dynamic loader)");
     }
-
-    bool is_too_wide = path_below(plan->home, directory) != NULL;
-    AUTO_FREE char *quoted = escape_word(is_too_wide ? real : directory);
-    return text_format("%s: not found in the sandbox; allow it with: --read %s", program, quoted);
+    AUTO_FREE char *advice = list_join(&flags, "");
+    return text_format("%s: not found in the sandbox; allow it with:%s", program, advice);
 }
 
 void hint_not_started(const Plan *plan, const char *program, int number, List *notes)
