@@ -32,6 +32,7 @@ int choose_stages_here(State *state, List *ids, Error *error)
 
     AUTO_LIST List names = {0};
     AUTO_LIST List dated = {0};
+    size_t longest = 0;
     list_directory(state->directory, STATE_STAGED, &names);
     for (size_t i = 0; i < names.count; i++) {
         SandboxId id;
@@ -39,7 +40,17 @@ int choose_stages_here(State *state, List *ids, Error *error)
         if (sandbox_id_parse(names.items[i], &id) && stage_load(state, &id, &stage, error) < 0) {
             return -1;
         }
-        if (stage.roots.count > 0 && path_below(here, stage.roots.items[0])) {
+        if (stage.roots.count == 0 || !path_below(here, stage.roots.items[0])) {
+            continue;
+        }
+
+        /* Of workspaces that lie in one another, the innermost is meant. */
+        size_t length = strlen(stage.roots.items[0]);
+        if (length > longest) {
+            list_done(&dated);
+            longest = length;
+        }
+        if (length == longest) {
             list_adopt(&dated, text_format("%020lld %s", (long long)stage.started, id.text));
         }
     }

@@ -13,6 +13,34 @@ const char *change_verb(const Change *change)
     return change->new_mode == 0 ? "deleted" : "modified";
 }
 
+const char *change_type(const Change *change)
+{
+    mode_t mode = change->new_mode ? change->new_mode : change->old_mode;
+    if (S_ISDIR(mode)) {
+        return "directory";
+    }
+    if (S_ISLNK(mode)) {
+        return "symlink";
+    }
+    return S_ISREG(mode) ? "file" : "special";
+}
+
+static bool is_open_to_all(mode_t mode)
+{
+    return !S_ISLNK(mode) && mode & S_IWOTH;
+}
+
+bool change_opens_to_all(const Change *change)
+{
+    return is_open_to_all(change->new_mode) && !is_open_to_all(change->old_mode);
+}
+
+bool change_only_keeps_mode(const Change *change)
+{
+    return S_ISDIR(change->new_mode) &&
+           change->new_mode == (change->old_mode & (S_IFMT | PERMISSION_BITS));
+}
+
 char *change_label(const Stage *stage, const Change *change)
 {
     return path_join(change->root == 0 ? "" : stage->roots.items[change->root], change->path);
@@ -23,8 +51,8 @@ bool change_is_implied(const Stage *stage, size_t position)
     const Change *change = &stage->changes[position];
     const Change *next = position + 1 < stage->change_count ? change + 1 : NULL;
     bool comes_or_goes = change->old_mode == 0 || change->new_mode == 0;
-    return comes_or_goes && next && next->root == change->root &&
-           path_below(next->path, change->path);
+    bool is_plain = comes_or_goes ? !change_opens_to_all(change) : change_only_keeps_mode(change);
+    return is_plain && next && next->root == change->root && path_below(next->path, change->path);
 }
 
 size_t stage_count_changes(const Stage *stage)
@@ -64,6 +92,24 @@ bool change_is_git_data(const Change *change)
     return change->root > 0 || git_is_internal_path(change->path);
 }
 
+/* Apply gives a file the time of its staged copy, which is all there is to go by if it is closed.
+ */
+static bool has_same_contents(const Roots *roots, const Change *change, const struct stat *host)
+{
+    AUTO_CLOSE int new_file = open_regular(roots->uppers[change->root], change->path);
+    struct stat staged;
+    if (new_file < 0 || fstat(new_file, &staged) < 0 || staged.st_size != host->st_size) {
+        return false;
+    }
+
+    AUTO_CLOSE int old_file = open_regular(roots->hosts[change->root], change->path);
+    if (old_file < 0) {
+        return errno == EACCES &&
+               nanoseconds_from(staged.st_mtim) == nanoseconds_from(host->st_mtim);
+    }
+    return same_contents(old_file, new_file) == 1;
+}
+
 bool change_is_on_host(const Roots *roots, const Change *change, const struct stat *host)
 {
     int host_root = roots->hosts[change->root];
@@ -77,10 +123,5 @@ bool change_is_on_host(const Roots *roots, const Change *change, const struct st
         AUTO_FREE char *new_target = read_link(upper_root, change->path);
         return old_target && new_target && text_equals(old_target, new_target);
     }
-    if (S_ISREG(change->new_mode)) {
-        AUTO_CLOSE int old_file = open_regular(host_root, change->path);
-        AUTO_CLOSE int new_file = open_regular(upper_root, change->path);
-        return old_file >= 0 && new_file >= 0 && same_contents(old_file, new_file) == 1;
-    }
-    return true;
+    return !S_ISREG(change->new_mode) || has_same_contents(roots, change, host);
 }

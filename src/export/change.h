@@ -8,10 +8,23 @@
 /* "added", "deleted" or "modified". */
 const char *change_verb(const Change *change);
 
+/* "file", "directory", "symlink" or "special": what it makes, or else what it deletes. */
+const char *change_type(const Change *change);
+
+/* Whether it leaves a file or directory that anyone may write, where there was none. */
+bool change_opens_to_all(const Change *change);
+
+/*
+ * A read-only directory that holds changes is listed too, with the same mode on both sides. Apply
+ * must open it for a moment, and after an interruption this is how it knows the mode to restore.
+ */
+bool change_only_keeps_mode(const Change *change);
+
 /* The path as a person knows it: from the workspace, or absolute if it lies in another root. */
 char *change_label(const Stage *stage, const Change *change);
 
-/* Whether this only makes or removes the directory of the next change, and so goes unsaid. */
+/* Whether this only makes, keeps or removes the directory of the next change, and so goes unsaid.
+ */
 bool change_is_implied(const Stage *stage, size_t position);
 
 /* The changes that are not implied. */

@@ -1,15 +1,12 @@
 #include "export/conflicts.h"
 
+#include <string.h>
+
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "export/change.h"
 #include "git/index.h"
-
-char *stage_temporary_name(const Stage *stage)
-{
-    return text_format(".cordon-%s.tmp", stage->id.text);
-}
 
 /* The parent must be a real directory by the time it is needed: a link there could lead out. */
 static bool has_parent(const Stage *stage, const Roots *roots, const Change *change)
@@ -98,13 +95,35 @@ static bool may_write(const Roots *roots, const Change *change)
     return errno == EACCES && status.st_uid == geteuid();
 }
 
+/* Directories get their modes last, deepest first, so all that lies in a closed one is done. */
+static bool is_closed_by_apply(const Stage *stage, const Change *change)
+{
+    const char *path = change->path;
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        AUTO_FREE char *parent = text_copy_part(path, (size_t)(slash - path));
+        const Change *above = stage_find_change(stage, change->root, parent);
+        if (above && S_ISDIR(above->new_mode) && !(above->new_mode & S_IXUSR)) {
+            return stage->phase == STAGE_APPLYING;
+        }
+    }
+    return false;
+}
+
+static Standing standing_if_unseen(const Stage *stage, const Roots *roots, const Change *change)
+{
+    if (means_absent(errno)) {
+        return standing_if_absent(stage, roots, change);
+    }
+    return errno == EACCES && is_closed_by_apply(stage, change) ? STANDING_DONE
+                                                                : STANDING_FORBIDDEN;
+}
+
 Standing change_standing(const Stage *stage, const Roots *roots, const Change *change)
 {
     struct stat host;
     Standing standing = STANDING_CONFLICT;
     if (stat_exactly(roots->hosts[change->root], change->path, &host) < 0) {
-        standing =
-            means_absent(errno) ? standing_if_absent(stage, roots, change) : STANDING_FORBIDDEN;
+        standing = standing_if_unseen(stage, roots, change);
     } else if (change_is_on_host(roots, change, &host)) {
         standing = STANDING_DONE;
     } else if (is_as_it_was(stage, roots, change, &host)) {
@@ -112,4 +131,10 @@ Standing change_standing(const Stage *stage, const Roots *roots, const Change *c
     }
     return standing == STANDING_PENDING && !may_write(roots, change) ? STANDING_FORBIDDEN
                                                                      : standing;
+}
+
+bool change_is_worth_listing(const Stage *stage, const Roots *roots, size_t position)
+{
+    return !change_is_implied(stage, position) ||
+           change_standing(stage, roots, &stage->changes[position]) == STANDING_CONFLICT;
 }

@@ -12,5 +12,5 @@ typedef enum {
 
 Standing change_standing(const Stage *stage, const Roots *roots, const Change *change);
 
-/* What apply calls a file while it is being written. The caller frees it. */
-char *stage_temporary_name(const Stage *stage);
+/* An implied change goes unsaid, unless it is what would stop apply. */
+bool change_is_worth_listing(const Stage *stage, const Roots *roots, size_t position);

@@ -10,7 +10,11 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "base/units.h"
 #include "export/change.h"
+
+/* Git holds both sides of a file in memory, and a sparse file can claim any size for nothing. */
+#define LARGEST_FILE (100 * MIB)
 
 enum { CHUNK_SIZE = 65536 };
 
@@ -19,9 +23,23 @@ static bool is_blob(mode_t mode)
     return S_ISREG(mode) || S_ISLNK(mode);
 }
 
-bool patch_carries(const Change *change)
+static bool is_unfit_file(int root, const char *path)
 {
-    return !change_is_git_data(change) && (is_blob(change->old_mode) || is_blob(change->new_mode));
+    AUTO_CLOSE int file = open_regular(root, path);
+    struct stat status;
+    if (file < 0) {
+        return errno == EACCES;
+    }
+    return fstat(file, &status) == 0 && (uint64_t)status.st_size > LARGEST_FILE;
+}
+
+bool patch_carries(const Roots *roots, const Change *change)
+{
+    if (change_is_git_data(change) || !(is_blob(change->old_mode) || is_blob(change->new_mode))) {
+        return false;
+    }
+    return !(S_ISREG(change->old_mode) && is_unfit_file(roots->hosts[0], change->path)) &&
+           !(S_ISREG(change->new_mode) && is_unfit_file(roots->uppers[0], change->path));
 }
 
 /* The input of git-fast-import(1), on its way out. */
@@ -100,7 +118,8 @@ static int import_side(Import *import, const Stage *stage, const Roots *roots, b
         const Change *change = &stage->changes[i];
         int root = is_new ? roots->uppers[0] : roots->hosts[0];
         struct stat status = {.st_mode = change->new_mode};
-        if (!patch_carries(change) || (!is_new && stat_exactly(root, change->path, &status) < 0)) {
+        if (!patch_carries(roots, change) ||
+            (!is_new && stat_exactly(root, change->path, &status) < 0)) {
             continue;
         }
         if (import_entry(import, root, change->path, status.st_mode) < 0) {

@@ -8,9 +8,11 @@
 
 typedef enum { PATCH_FULL, PATCH_STAT } PatchStyle;
 
-/* Whether a patch shows this change: it cannot hold git's own data, empty directories or most
- * modes. */
-bool patch_carries(const Change *change);
+/*
+ * Whether a patch shows this change. It cannot hold git's own data, empty directories, files that
+ * the caller may not read, or very large ones.
+ */
+bool patch_carries(const Roots *roots, const Change *change);
 
 /* Writes to standard output; on a terminal, with control characters escaped. */
 int patch_print(const State *state, const Stage *stage, const Roots *roots, PatchStyle style,

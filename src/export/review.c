@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 
+#include "base/escape.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "db/database.h"
 #include "export/change.h"
+#include "export/remarks.h"
 #include "export/transfer.h"
 
 enum { MOST_NAMED = 5 };
@@ -138,6 +140,16 @@ static Decision judge(const Stage *stage, const Caller *caller, const Standing *
     return policy_decide(&staged, &(Request){.caller = caller, .tool = TOOL_APPLY});
 }
 
+/* Whoever applies without a look at the diff learns of these at least. */
+static void warn_about_git(const Stage *stage, const Roots *roots)
+{
+    AUTO_LIST List lines = {0};
+    remarks_on_git(stage, roots, &lines);
+    for (size_t i = 0; i < lines.count; i++) {
+        notice("%s", lines.items[i]);
+    }
+}
+
 ApplyOutcome review_apply(State *state, Stage *stage, const Caller *caller, Error *error)
 {
     AUTO_ROOTS Roots roots = {0};
@@ -163,6 +175,7 @@ ApplyOutcome review_apply(State *state, Stage *stage, const Caller *caller, Erro
     if (save(state, stage, error) < 0) {
         return APPLY_FAILED;
     }
+    warn_about_git(stage, &roots);
     if (transfer_changes(stage, &roots, standings, error) < 0) {
         error_advise(error, "once that is mended, finish with: cordon apply %s", stage->id.text);
         return APPLY_FAILED;
@@ -175,6 +188,13 @@ int review_discard(State *state, const Stage *stage, const Caller *caller, Error
     Decision decision = {.verdict = VERDICT_ALLOW};
     if (audit_stage(state, stage, caller, "discard", decision, error) < 0) {
         return -1;
+    }
+
+    /* The workspace may be gone, which must not keep a stage from being dropped. */
+    AUTO_ROOTS Roots roots = {0};
+    Error ignored;
+    if (stage->phase == STAGE_APPLYING && roots_open_staged(&roots, state, stage, &ignored) == 0) {
+        transfer_clear_up(stage, &roots);
     }
     return forget(state, &stage->id, error);
 }

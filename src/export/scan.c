@@ -1,5 +1,6 @@
 #include "export/scan.h"
 
+#include <string.h>
 #include <sys/xattr.h>
 
 #include "base/file.h"
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "export/change.h"
+#include "export/overtaken.h"
 #include "git/index.h"
 
 enum { MOST_NOTES = 5 };
@@ -17,6 +19,7 @@ typedef struct {
     const Roots *roots;
     const ScanOptions *options;
     size_t root;
+    size_t left_out;
     char *opaque; /* the outermost opaque directory that the walk is in, or has just left */
 } Scan;
 
@@ -47,16 +50,11 @@ static bool holds_hidden(const Scan *scan, const char *path)
     return false;
 }
 
-static void note(const Scan *scan, const char *path, const char *reason)
+static void note(Scan *scan, const char *path, const char *reason)
 {
-    if (scan->options->notes->count < MOST_NOTES) {
+    if (scan->left_out++ < MOST_NOTES) {
         list_adopt(scan->options->notes, text_format("%s is not kept: %s", path, reason));
     }
-}
-
-static bool is_since_start(const Scan *scan, const struct stat *status)
-{
-    return nanoseconds_from(status->st_ctim) > scan->stage->started;
 }
 
 /* `host` has a mode of 0 if nothing is there. */
@@ -73,7 +71,7 @@ static Change describe(const Scan *scan, const char *path, const struct stat *ho
         .old_size = host->st_size,
         .old_modified = nanoseconds_from(host->st_mtim),
         .old_changed = nanoseconds_from(host->st_ctim),
-        .overtaken = is_own_time && is_since_start(scan, host),
+        .overtaken = is_own_time && is_changed_since_start(scan->stage, host),
     };
 }
 
@@ -154,33 +152,18 @@ static int delete_missing(const Scan *scan, const char *directory, Error *error)
     return 0;
 }
 
-static ssize_t read_mark(const TreeEntry *entry, const char *name, char *value, size_t size)
-{
-    AUTO_FREE char *path = path_join(fd_path(entry->parent).text, entry->name);
-    return lgetxattr(path, name, value, size);
-}
-
 static bool is_opaque(Scan *scan, const TreeEntry *entry)
 {
     if (scan->opaque && path_below(entry->path, scan->opaque)) {
         return true;
     }
     char value = 0;
-    if (read_mark(entry, "user.overlay.opaque", &value, 1) != 1 || value != 'y') {
+    AUTO_FREE char *path = path_join(fd_path(entry->parent).text, entry->name);
+    if (lgetxattr(path, "user.overlay.opaque", &value, 1) != 1 || value != 'y') {
         return false;
     }
     text_replace(&scan->opaque, entry->path);
     return true;
-}
-
-/* The overlay marks what it copied from the host. If the host lacks it now, it was deleted there.
- */
-static bool was_deleted_on_host(const Scan *scan, const TreeEntry *entry)
-{
-    AUTO_FREE char *parent = path_parent(entry->path);
-    struct stat status;
-    return stat_exactly(host_root(scan), parent, &status) == 0 && is_since_start(scan, &status) &&
-           read_mark(entry, "user.overlay.origin", NULL, 0) >= 0;
 }
 
 static char *index_digest_of(int root, const char *path)
@@ -216,10 +199,10 @@ static bool compare_index(const Scan *scan, Change *change)
 static int compare_entry(Scan *scan, const TreeEntry *entry, const struct stat *host, Error *error)
 {
     Change change = describe(scan, entry->path, host, entry->status.st_mode);
-    if (host->st_mode == 0) {
-        change.overtaken = was_deleted_on_host(scan, entry);
-    }
-    if (!change_is_on_host(scan->roots, &change, host) && compare_index(scan, &change)) {
+    if (change_only_keeps_mode(&change) && !(change.new_mode & S_IWUSR)) {
+        change.overtaken = false;
+        record(scan, change);
+    } else if (!change_is_on_host(scan->roots, &change, host) && compare_index(scan, &change)) {
         record(scan, change);
     }
 
@@ -270,6 +253,25 @@ static TreeStep scan_entry(const TreeEntry *entry, void *context, Error *error)
     return TREE_ENTER;
 }
 
+/* Goes backwards, so that it is settled what a directory holds when its own turn comes. */
+static void drop_idle_directories(Stage *stage)
+{
+    Change *end = stage->changes + stage->change_count;
+    Change *kept = end;
+    for (size_t i = stage->change_count; i > 0; i--) {
+        Change change = stage->changes[i - 1];
+        bool holds_change =
+            kept < end && kept->root == change.root && path_below(kept->path, change.path);
+        if (change_only_keeps_mode(&change) && !holds_change) {
+            free(change.path);
+        } else {
+            *--kept = change;
+        }
+    }
+    stage->change_count = (size_t)(end - kept);
+    memmove(stage->changes, kept, stage->change_count * sizeof *kept);
+}
+
 int scan_changes(Stage *stage, const Roots *roots, const ScanOptions *options, Error *error)
 {
     for (size_t root = 0; root < roots->count; root++) {
@@ -283,7 +285,15 @@ int scan_changes(Stage *stage, const Roots *roots, const ScanOptions *options, E
             stage_drop_changes(stage);
             return fail_within(error, "cannot list the changes");
         }
+        if (scan.left_out > MOST_NOTES) {
+            list_adopt(options->notes, text_format("nor are %zu more", scan.left_out - MOST_NOTES));
+        }
     }
-    stage_sort_changes(stage);
+
+    if (stage->change_count > 0) {
+        stage_sort_changes(stage);
+        drop_idle_directories(stage);
+        overtaken_find_indirect(stage, roots);
+    }
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "export/change.h"
 
 /* One change at its place on the host. */
@@ -17,6 +18,21 @@ typedef struct {
 } Place;
 
 typedef int Step(const Place *place);
+
+static char *temporary_name(const Stage *stage)
+{
+    return text_format(".cordon-%s.tmp", stage->id.text);
+}
+
+static int remove_temporary(const Place *place)
+{
+    int number = errno;
+    if (unlinkat(place->parent, place->temporary, 0) < 0 && errno == EISDIR) {
+        unlinkat(place->parent, place->temporary, AT_REMOVEDIR);
+    }
+    errno = number;
+    return 0;
+}
 
 static bool changes_kind(const Change *change)
 {
@@ -39,8 +55,9 @@ static int remove_old(const Place *place)
 }
 
 /* Root gives files to the workspace's owner. Anyone keeps the group of what they replace. */
-static int give_to_owner(const Place *place, const char *name)
+static int give_to_owner(const Place *place)
 {
+    const char *name = place->temporary;
     const struct stat *owner = &place->owner;
     if (geteuid() == 0) {
         return fchownat(place->parent, name, owner->st_uid, owner->st_gid, AT_SYMLINK_NOFOLLOW);
@@ -76,39 +93,36 @@ static int write_link(const Place *place)
     return target ? symlinkat(target, place->parent, place->temporary) : -1;
 }
 
-static int make_directory(const Place *place)
+static int make_temporary(const Place *place)
 {
-    if (S_ISDIR(place->change->old_mode)) {
-        return 0;
+    mode_t mode = place->change->new_mode;
+    if (S_ISDIR(mode)) {
+        return mkdirat(place->parent, place->temporary, S_IRWXU);
     }
-    if (mkdirat(place->parent, place->name, S_IRWXU) < 0 && errno != EEXIST) {
-        return -1;
-    }
-    return give_to_owner(place, place->name);
+    return S_ISLNK(mode) ? write_link(place) : write_file(place);
 }
 
 static bool needs_creation(const Change *change)
 {
-    return change->new_mode != 0;
+    return change->new_mode != 0 && !(S_ISDIR(change->old_mode) && S_ISDIR(change->new_mode));
 }
 
+/* Even a directory comes by a rename, so that it is never seen without its owner. */
 static int create_new(const Place *place)
 {
-    mode_t mode = place->change->new_mode;
-    if (S_ISDIR(mode)) {
-        return make_directory(place);
-    }
-
-    unlinkat(place->parent, place->temporary, 0);
-    if ((S_ISLNK(mode) ? write_link(place) : write_file(place)) == 0 &&
-        give_to_owner(place, place->temporary) == 0 &&
-        renameat(place->parent, place->temporary, place->parent, place->name) == 0) {
+    struct stat status;
+    if (S_ISDIR(place->change->new_mode) &&
+        stat_exactly(place->parent, place->name, &status) == 0 && S_ISDIR(status.st_mode)) {
         return 0;
     }
-    int number = errno;
-    unlinkat(place->parent, place->temporary, 0);
-    errno = number;
-    return -1;
+
+    remove_temporary(place);
+    if (make_temporary(place) < 0 || give_to_owner(place) < 0 ||
+        renameat(place->parent, place->temporary, place->parent, place->name) < 0) {
+        remove_temporary(place);
+        return -1;
+    }
+    return 0;
 }
 
 static bool needs_directory_mode(const Change *change)
@@ -150,7 +164,7 @@ static int take_step(const Stage *stage, const Roots *roots, const Change *chang
 {
     int host = roots->hosts[change->root];
     AUTO_FREE char *parent_path = path_parent(change->path);
-    AUTO_FREE char *temporary = stage_temporary_name(stage);
+    AUTO_FREE char *temporary = temporary_name(stage);
     AUTO_CLOSE int parent = open_exactly(host, parent_path, O_PATH | O_DIRECTORY);
     Place place = {
         .change = change,
@@ -205,4 +219,13 @@ int transfer_changes(const Stage *stage, const Roots *roots, const Standing *sta
         }
     }
     return flush(stage, roots, error);
+}
+
+void transfer_clear_up(const Stage *stage, const Roots *roots)
+{
+    for (size_t i = 0; i < stage->change_count; i++) {
+        if (needs_creation(&stage->changes[i])) {
+            take_step(stage, roots, &stage->changes[i], remove_temporary);
+        }
+    }
 }

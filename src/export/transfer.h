@@ -9,3 +9,6 @@
 /* `standings` has one entry for each change, and each is pending or done. */
 int transfer_changes(const Stage *stage, const Roots *roots, const Standing *standings,
                      Error *error);
+
+/* Removes the half-written file that an interrupted transfer may have left. */
+void transfer_clear_up(const Stage *stage, const Roots *roots);
