@@ -79,7 +79,7 @@ int git_repository_find(GitRepository *repository, const char *workspace, Error 
     if (!common || !has_objects(common)) {
         return fail(error,
                     "%s leads to no git directory that points back to this workspace, so it "
-                    "is not followed",
+                    "is not followed; if you trust it, give that directory with --read or --write",
                     git);
     }
 
@@ -103,6 +103,18 @@ int git_repository_open_index(const GitRepository *repository)
     }
     AUTO_FREE char *path = path_join(repository->directory, "index");
     return open_regular(AT_FDCWD, path);
+}
+
+bool git_repository_may_have_split_index(const GitRepository *repository)
+{
+    AUTO_LIST List names = {0};
+    list_directory(AT_FDCWD, repository->directory, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        if (text_after(names.items[i], "sharedindex.")) {
+            return true;
+        }
+    }
+    return false;
 }
 
 size_t git_repository_hash_size(const GitRepository *repository)

@@ -24,5 +24,8 @@ void git_repository_done(GitRepository *repository);
 int git_repository_open_index(const GitRepository *repository);
 size_t git_repository_hash_size(const GitRepository *repository);
 
+/* An index says only at its end that it is split. False means that it cannot be. */
+bool git_repository_may_have_split_index(const GitRepository *repository);
+
 /* Whether a path is, or lies in, something that git takes for its own directory. */
 bool git_is_internal_path(const char *path);

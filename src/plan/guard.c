@@ -59,6 +59,13 @@ int guard_own_files(Plan *plan, const State *state, Error *error)
         return -1;
     }
 
+    if (plan->policy->nested && lies_in_writable_grant(plan, state->path)) {
+        return fail(error,
+                    "with nested: true the sandbox could replace Cordon's own state, %s, which "
+                    "lies in a directory that it may write; grant something narrower",
+                    state->path);
+    }
+
     /* Another run may use the default place while this one has CORDON_HOME. */
     if (conceal(plan, state->path, error) < 0 ||
         conceal_default(plan, "XDG_STATE_HOME", ".local/state", error) < 0 ||

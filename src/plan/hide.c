@@ -206,6 +206,11 @@ static int conceal_match(Plan *plan, const char *path, Error *error)
         return fail(error, "more than %d paths would be hidden; hide their directories instead",
                     MOST_HIDDEN);
     }
+
+    /* Without the link, the next run would see no reason to hide what it led to. */
+    if (is_link && mount_is_from_host(outer)) {
+        pin_link(plan, path);
+    }
     return conceal(plan, real, error);
 }
 
@@ -224,6 +229,31 @@ static void drop_inner_whiteouts(Mount *mount)
     mount->removed = outermost;
 }
 
+/* In a worktree or a submodule .git is only a pointer, and whoever hides it means the history. */
+static int conceal_git_data(Plan *plan, Error *error)
+{
+    if (!plan->git.common) {
+        return 0;
+    }
+    AUTO_FREE char *pointer = path_join(plan->workspace, ".git");
+    AUTO_FREE char *common = text_copy(plan->git.common);
+    return is_concealed(plan, pointer) ? conceal(plan, common, error) : 0;
+}
+
+/* A name is held in place only by mounts in the namespace of whoever renames it. */
+static void warn_of_loose_masks(Plan *plan)
+{
+    for (size_t i = 0; plan->policy->nested && i < plan->hidden.count; i++) {
+        if (lies_in_writable_grant(plan, plan->hidden.items[i])) {
+            list_adopt(&plan->warnings,
+                       text_format("with nested: true the sandbox can rename or delete %s, though "
+                                   "not read it; a staged workspace prevents that",
+                                   plan->hidden.items[i]));
+            return;
+        }
+    }
+}
+
 int plan_hiding(Plan *plan, State *state, Error *error)
 {
     CLEANUP(search_done) Search search = {.plan = plan};
@@ -238,9 +268,13 @@ int plan_hiding(Plan *plan, State *state, Error *error)
             return -1;
         }
     }
+    if (conceal_git_data(plan, error) < 0) {
+        return -1;
+    }
     for (size_t i = 0; i < plan->layout.count; i++) {
         drop_inner_whiteouts(&plan->layout.mounts[i]);
     }
     list_sort(&plan->hidden);
+    warn_of_loose_masks(plan);
     return 0;
 }

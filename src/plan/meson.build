@@ -1,5 +1,6 @@
 core_sources += files(
   'environment.c',
+  'git_hidden.c',
   'git_setup.c',
   'grants.c',
   'guard.c',

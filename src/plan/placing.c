@@ -70,6 +70,16 @@ static bool is_asked_for(const Plan *plan, const Mount *mount)
     return mount->is_granted || (plan->workspace && text_equals(mount->path, plan->workspace));
 }
 
+/* A git directory outside the workspace is the only other staged root. */
+static void forget_git(Plan *plan)
+{
+    git_repository_done(&plan->git);
+    if (plan->roots.count > 0) {
+        list_done(&plan->roots);
+        list_add(&plan->roots, plan->workspace);
+    }
+}
+
 /* What Cordon added by itself, such as a toolchain, gives way. */
 static int clear_below(Plan *plan, const char *path, Error *error)
 {
@@ -81,6 +91,9 @@ static int clear_below(Plan *plan, const char *path, Error *error)
         if (is_asked_for(plan, mount)) {
             return fail(error, "%s cannot be given to the sandbox, since %s is hidden from it",
                         mount->path, path);
+        }
+        if (plan->git.common && text_equals(mount->path, plan->git.common)) {
+            forget_git(plan);
         }
         if (mount_is_from_host(mount) || mount->kind == MOUNT_MASK) {
             layout_remove(&plan->layout, i - 1);
@@ -123,6 +136,38 @@ int conceal(Plan *plan, const char *path, Error *error)
     pin_parents(plan, path);
     layout_add(&plan->layout, MOUNT_MASK, path)->mode = S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG;
     return 0;
+}
+
+void pin_link(Plan *plan, const char *path)
+{
+    const Mount *outer = layout_find(&plan->layout, path);
+    struct stat status;
+    if (!outer || is_concealed(plan, path) || stat_exactly(AT_FDCWD, path, &status) < 0 ||
+        !S_ISLNK(status.st_mode)) {
+        return;
+    }
+
+    if (outer->kind == MOUNT_STAGED) {
+        list_add(&plan->hidden, path);
+    } else if (outer->kind == MOUNT_WRITE) {
+        Mount like = *outer;
+        pin_parents(plan, path);
+        Mount *pin = layout_add(&plan->layout, MOUNT_READ, path);
+        pin->mode = status.st_mode;
+        pin->owner = like.owner;
+        pin->group = like.group;
+    }
+}
+
+bool lies_in_writable_grant(const Plan *plan, const char *path)
+{
+    for (size_t i = 0; i < plan->layout.count; i++) {
+        const Mount *mount = &plan->layout.mounts[i];
+        if (mount->kind == MOUNT_WRITE && path_below(path, mount->path)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool is_reserved(const char *path)

@@ -20,5 +20,11 @@ int conceal(Plan *plan, const char *path, Error *error);
 
 bool is_concealed(const Plan *plan, const char *path);
 
+/* Keeps a link on the host as it is: changes to it are refused, or, if staged, not kept. */
+void pin_link(Plan *plan, const char *path);
+
+/* Whether the sandbox writes straight to the host at the path, or anywhere above it. */
+bool lies_in_writable_grant(const Plan *plan, const char *path);
+
 /* Whether the path is one of the system's own, or holds one, so that no grant may cover it. */
 bool is_reserved(const char *path);

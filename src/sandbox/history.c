@@ -13,7 +13,12 @@
 #include "db/memos.h"
 #include "sandbox/supervise.h"
 
-#define PATIENCE (300 * MILLISECOND)
+#define PATIENCE SECOND
+
+/* The reflog keeps what an amended commit held, and a merged branch may hold what no tip does. */
+#define QUESTION                                                                                   \
+    "git --literal-pathspecs log --all --reflog --full-history --root --max-count=1 "              \
+    "--format= --name-only --no-renames --no-follow --no-show-signature --diff-filter=AM -z --"
 
 /* No path can be this. */
 #define UNKNOWN "/"
@@ -39,9 +44,7 @@ static int start_git(const Plan *plan, const Instance *instance, int output)
 {
     CLEANUP(command_done)
     Command command = {
-        .arguments = list_split("git --literal-pathspecs log --all --max-count=1 --format= "
-                                "--name-only --no-renames --diff-filter=AM -z --",
-                                ' '),
+        .arguments = list_split(QUESTION, ' '),
         .environment = list_split("PATH=/usr/local/bin:/usr/bin:/bin", ' '),
         .directory = text_copy(plan->workspace),
     };
