@@ -1,0 +1,158 @@
+"""--read, --write and --copy, and the state directory that none of them opens."""
+
+import pytest
+
+from trees import changes, leftovers, snapshot
+
+
+@pytest.fixture
+def data(host):
+    host.write(host.home / "data/file", "old\n", 0o600)
+    host.write(host.home / "sibling", "canary\n")
+    return host.home / "data"
+
+
+def test_read_shows_one_path_and_refuses_writes(host, data):
+    assert host.inside("cat ~/data/file", status=1).stdout == ""
+
+    script = "cat ~/data/file ~/sibling || echo new > ~/data/file"
+    done = host.inside(script, "--read", data, status=2)
+
+    assert done.stdout == "old\n"
+    assert "Read-only file system" in done.stderr
+    assert host.read(data / "file") == "old\n"
+
+
+def test_write_goes_straight_to_the_host(host, data):
+    done = host.inside("cd ~/data; echo new > file; touch added ../outside", "--write", data)
+
+    assert (host.read(data / "file"), (data / "added").stat().st_uid) == ("new\n", host.uid)
+    assert not (host.home / "outside").exists()
+    assert (done.stderr, leftovers(host)) == ("", [])
+
+
+def test_copy_is_writable_and_never_comes_back(host, data):
+    before = snapshot(data)
+    script = "cd ~/data; echo new >> file; mv file moved; cat moved; stat -c %a moved"
+
+    done = host.inside(script, "--copy", data, "--apply")
+
+    assert (done.stdout, done.stderr) == ("old\nnew\n600\n", "")
+    assert snapshot(data) == before
+
+
+@pytest.mark.parametrize("flag", ["--read", "--write", "--copy"])
+def test_single_file_by_relative_path_tilde_or_link(host, data, flag):
+    (host.home / "alias").symlink_to("data")
+    for path, seen_at in [("../data/file", "data"), ("~/data/file", "data"), ("~/alias", "alias")]:
+        assert host.inside(f"cat ~/{seen_at}/file", flag, path).stdout == "old\n"
+
+
+@pytest.mark.parametrize("flag", ["--read", "--write", "--copy"])
+def test_link_in_a_grant_leads_nowhere(host, data, flag):
+    (data / "link").symlink_to(host.home / "sibling")
+
+    assert host.inside("cat ~/data/link", flag, data, status=1).stdout == ""
+    assert host.inside("cat ~/data/link", flag, data, "--read", "~/sibling").stdout == "canary\n"
+
+
+def test_grants_nest_and_the_deepest_decides(host, data):
+    host.mkdir(data / "out")
+
+    host.inside("touch ~/data/out/a; ! touch ~/data/b", "--write", data / "out", "--read", data)
+    host.inside("touch ~/data/c; ! touch ~/data/out/d", "--write", data, "--read", data / "out")
+
+    assert set(snapshot(data)) == {b"file", b"out", b"out/a", b"c"}
+
+
+def test_grants_inside_a_staged_workspace(host):
+    for name in "out", "fixed", "scratch":
+        host.mkdir(name)
+    flags = ["--write", "out", "--read", "fixed", "--copy", "scratch"]
+
+    host.inside("touch out/a scratch/b staged; ! touch fixed/c", *flags)
+
+    assert changes(host) == {"staged": "added"}
+    assert set(snapshot(host.workspace)) == {b"out", b"out/a", b"fixed", b"scratch"}
+
+
+def test_writable_grant_above_the_workspace_leaves_it_staged(host):
+    host.inside("touch staged ../direct", "--write", host.home)
+
+    assert changes(host) == {"staged": "added"}
+    assert (host.home / "direct").exists() and snapshot(host.workspace) == {}
+
+
+@pytest.mark.parametrize(
+    "flags, reason",
+    [
+        (["--read", "missing"], "No such file"),
+        (["--write", "/"], "name something narrower"),
+        (["--read", "/proc/1"], "name something narrower"),
+        (["--write", "."], "use --workspace"),
+        (["--read", "../data", "--write", "../data"], "keep one"),
+        (["--read", "../pipe"], "not a file or a directory"),
+        (["--read", "../data/file", "--hide", "~/data"], "is hidden"),
+    ],
+)
+def test_wrong_grant_is_refused_in_one_line(host, data, flags, reason):
+    host.outside("mkfifo ../pipe")
+
+    done = host.inside("echo ran", *flags, status=125)
+
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+    assert reason in done.stderr
+
+
+def test_link_in_the_workspace_cannot_redirect_a_grant(host, data):
+    (host.workspace / "input").symlink_to(data)
+
+    assert "a link leads it out" in host.inside("true", "--read", "input", status=125).stderr
+    assert host.inside("cat input/file", "--read", data).stdout == "old\n"
+
+
+@pytest.mark.parametrize("flag", ["--read", "--write", "--copy"])
+def test_state_is_masked_under_every_grant(host, flag):
+    host.inside("echo canary > staged")
+    host.write(host.state.parent / "beside", "seen\n")
+    script = f"""cd {host.state.parent}; cat beside; ls -A cordon
+        touch cordon/planted || :; mv cordon moved || :; mv ../state ../moved || :
+        grep -rl canary ~/.local || :"""
+
+    for granted in host.home, host.state.parent:
+        assert host.inside(script, flag, granted).stdout == "seen\n"
+    assert not (host.state / "planted").exists()
+    assert changes(host) == {"staged": "added"}
+
+    for granted in host.state, host.state / "staged":
+        assert "its own state" in host.inside("true", flag, granted, status=125).stderr
+
+
+@pytest.mark.parametrize("mode", ["staged", "direct", "readonly"])
+def test_state_inside_the_workspace_is_masked(host, mode):
+    env = {"CORDON_HOME": str(host.workspace / "deep/state")}
+    host.write("deep/beside", "")
+    script = "find . -type f; rm -rf deep 2>&- || :"
+    flags = ["--apply"] if mode == "staged" else ["--workspace", mode]
+
+    done = host.inside(script, *flags, env=env)
+
+    assert done.stdout == "./deep/beside\n"
+    assert (host.workspace / "deep/beside").exists() == (mode == "readonly")
+    host.cordon("audit", "verify", env=env)
+    assert host.records("audit", env=env)[0]["action"] == "sandbox.start"
+
+
+def test_default_state_is_masked_while_another_is_in_use(host):
+    host.inside("true")
+    env = {"CORDON_HOME": str(host.top / "state")}
+
+    assert host.inside(f"ls -A {host.state}", "--read", host.home, env=env).stdout == ""
+    assert list(host.state.iterdir())
+
+
+def test_nested_namespaces_cannot_have_the_state_in_a_writable_grant(host, data):
+    nested = host.policy("nested: true")
+
+    assert "own state" in host.inside("true", *nested, "--write", host.home, status=125).stderr
+    host.inside("true", *nested, "--write", data)
