@@ -18,6 +18,7 @@
 enum {
     STAT_STATE = 0,
     STAT_PARENT = 1,
+    STAT_GROUP = 2,
     STAT_FLAGS = 6,
     STAT_FIRST_TIME = 11, /* user and system time, then the same for reaped children */
     STAT_LAST_TIME = 14,
@@ -28,6 +29,8 @@ enum {
 
 /* The kernel's PF_FORKNOEXEC. */
 enum { FLAG_HAS_NOT_EXECUTED = 0x40 };
+
+#define LONGEST_WAIT_FOR_SHELLS (50 * MILLISECOND)
 
 static List list_processes(int processes)
 {
@@ -103,15 +106,37 @@ static void send_signal(int processes, const char *process, int signal)
     }
 }
 
+static bool can_be_stopped(const char *process, const List *fields)
+{
+    return fields->count > STAT_GROUP && fields->items[STAT_STATE][0] != 'T' &&
+           !text_equals(process, "1");
+}
+
+/* A shell that has been sent SIGSTOP, but has not run since, would still see its job stop. */
+static void wait_for_shell(int processes, const List *job, Nanoseconds deadline)
+{
+    const char *parent = job->items[STAT_PARENT];
+    while (clock_steady() < deadline) {
+        AUTO_LIST List fields = read_stat(processes, parent);
+        if (!can_be_stopped(parent, &fields) ||
+            field_of(&fields, STAT_GROUP) == field_of(job, STAT_GROUP)) {
+            return;
+        }
+        clock_sleep(MILLISECOND);
+    }
+}
+
 void census_stop(int processes, List *stopped)
 {
+    Nanoseconds deadline = clock_steady() + LONGEST_WAIT_FOR_SHELLS;
     AUTO_LIST List all = list_processes(processes);
     for (size_t i = 0; i < all.count; i++) {
         const char *process = all.items[i];
         AUTO_LIST List fields = read_stat(processes, process);
-        if (fields.count == 0 || fields.items[STAT_STATE][0] == 'T' || text_equals(process, "1")) {
+        if (!can_be_stopped(process, &fields)) {
             continue;
         }
+        wait_for_shell(processes, &fields, deadline);
         send_signal(processes, process, SIGSTOP);
         if (!list_contains(stopped, process)) {
             list_add(stopped, process);

@@ -238,6 +238,11 @@ def test_cpu_limit_does_not_resume_what_the_task_stopped(watched):
     assert "stopped" in run(watched, script, "--cpus", "0.3")["stdout"]
 
 
+def test_cpu_limit_does_not_look_like_ctrl_z_to_a_shell(watched):
+    script = """set -m; python3 -c 'import time\nwhile time.process_time() < 0.5: pass'; echo $?"""
+    assert run(watched, script, "--cpus", "0.3", shell="bash")["stdout"] == "0\n"
+
+
 def test_cpu_time_of_a_killed_task_is_reported(host):
     code = "import time\nwhile time.process_time() < 0.3: pass\n"
     code += "kept = b'x' * (96 << 20); time.sleep(60)"
