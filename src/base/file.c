@@ -13,7 +13,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-enum { READ_SIZE = 4096, COMPARE_SIZE = 32768 };
+enum { READ_SIZE = 4096, COMPARE_SIZE = 32768, MOST_LINKS_FOLLOWED = 40 };
 
 int open_exactly(int directory, const char *path, int flags)
 {
@@ -154,6 +154,44 @@ char *read_link(int directory, const char *path)
     char target[PATH_MAX];
     ssize_t length = link < 0 ? -1 : readlinkat(link, "", target, sizeof target);
     return length < 0 ? NULL : text_copy_part(target, (size_t)length);
+}
+
+/* Moves *place, which holds no link, along `path`. */
+static int follow(char **place, const char *path, List *links)
+{
+    if (path[0] == '/') {
+        text_replace(place, "/");
+    }
+
+    AUTO_LIST List names = list_split(path, '/');
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *next = path_absolute(*place, names.items[i]);
+        struct stat status;
+        if (lstat(next, &status) < 0) {
+            return -1;
+        }
+        if (!S_ISLNK(status.st_mode)) {
+            text_replace(place, next);
+            continue;
+        }
+
+        if (links->count >= MOST_LINKS_FOLLOWED) {
+            errno = ELOOP;
+            return -1;
+        }
+        list_add(links, next);
+        AUTO_FREE char *target = read_link(AT_FDCWD, next);
+        if (!target || follow(place, target, links) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int list_links_on_the_way(const char *path, List *links)
+{
+    AUTO_FREE char *place = text_copy("/");
+    return follow(&place, path, links);
 }
 
 int change_mode(int directory, const char *path, mode_t mode)

@@ -49,6 +49,12 @@ int list_directory(int directory, const char *path, List *names);
 
 char *read_link(int directory, const char *path);
 
+/*
+ * Adds the real place of every link that the kernel follows on its way to an absolute path.
+ * Whoever can replace one of them chooses what the path means.
+ */
+int list_links_on_the_way(const char *path, List *links);
+
 /* chmod that never follows a link. */
 int change_mode(int directory, const char *path, mode_t mode);
 

@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 
-enum { LONGEST_COMPARED_WORD = 64 };
+enum { LONGEST_COMPARED_WORD = 64, SHORTEST_ABBREVIATION = 3 };
 
 char *text_copy(const char *text)
 {
@@ -106,6 +106,9 @@ static size_t edit_distance(const char *left, const char *right)
 void nearest_offer(Nearest *nearest, const char *candidate)
 {
     size_t distance = edit_distance(nearest->word, candidate);
+    if (strlen(nearest->word) >= SHORTEST_ABBREVIATION && text_after(candidate, nearest->word)) {
+        distance = MIN(distance, 1);
+    }
     if (!nearest->best || distance < nearest->distance) {
         nearest->best = candidate;
         nearest->distance = distance;

@@ -26,7 +26,7 @@ uint64_t text_labelled_number(const char *text, const char *label);
 /* "" for one, else "s". */
 const char *text_plural(size_t count);
 
-/* Of the candidates that were offered, the one that `word` most likely misspells. */
+/* Of the candidates that were offered, the one that `word` most likely misspells or abbreviates. */
 typedef struct {
     const char *word;
     const char *best;

@@ -55,7 +55,7 @@ static int refuse_unknown(const char *argument, const char *name, Error *error)
     }
 
     int length = (int)strcspn(argument, "=");
-    if (strlen(name) > 2 && (nearest.distance <= 2 || text_after(nearest.best, name))) {
+    if (strlen(name) > 2 && nearest.distance <= 2) {
         return fail(error, "unknown option '%.*s'; did you mean --%s?", length, argument,
                     nearest.best);
     }

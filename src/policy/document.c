@@ -10,6 +10,8 @@
 
 #define STAR_HINT                                                                                  \
     "YAML reads an unquoted * as an alias; put the value in quotes, as in \"*.example.com\""
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_HINT "a no-break space, which YAML does not read as a space; type a plain one"
 #define TAG_PROBLEM "a policy cannot have %%TAG directives"
 
 enum { BUILT_IN_TAG_DIRECTIVES = 2 };
@@ -79,9 +81,16 @@ static int explain_syntax_error(const Parser *parser)
         return locate(parser, yaml->context_mark);
     }
 
+    int next = yaml->buffer.pointer ? *yaml->buffer.pointer : 0;
+    const char *odd = memmem(parser->text, parser->size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE));
     error_set(parser->error, "%s", problem);
-    if (yaml->buffer.pointer && *yaml->buffer.pointer == '\t') {
+    if (next == '\t') {
         error_advise(parser->error, "YAML is indented with spaces, not tabs");
+    } else if (next == '`') {
+        error_advise(parser->error, "remove the backticks of Markdown, or quote the value");
+    } else if (odd) {
+        error_advise(parser->error, "line %zu has " NO_BREAK_HINT,
+                     mark_at_offset(parser, (size_t)(odd - parser->text)).line + 1);
     } else if (yaml->context) {
         error_advise(parser->error, "this was %s from line %zu", yaml->context,
                      yaml->context_mark.line + 1);
@@ -169,6 +178,10 @@ static Node *read_scalar(Parser *parser, const yaml_event_t *event)
     bool is_plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     if (is_plain && starts_with_curly_quote(text)) {
         error_set(parser->error, "YAML does not read curly quotes as quotes; use \" or '");
+        return refuse(parser, event);
+    }
+    if (is_plain && strstr(text, NO_BREAK_SPACE)) {
+        error_set(parser->error, "this has " NO_BREAK_HINT ", or quote the value");
         return refuse(parser, event);
     }
 

@@ -179,18 +179,21 @@ static int read_policy(const char *path, bool is_project_file, Buffer *text)
     return fd < 0 ? -1 : read_all(fd, DOCUMENT_LARGEST, text);
 }
 
-/* After a link, ".." leads to another place than the text says, so the kernel is asked. */
 static char *absolute_name(const char *path)
 {
-    AUTO_LIST List components = list_split(path, '/');
-    if (list_contains(&components, "..")) {
-        AUTO_FREE char *parent = path_parent(path);
-        AUTO_FREE char *real_parent = realpath(parent, NULL);
-        return real_parent ? path_join(real_parent, path_name(path)) : NULL;
-    }
-
     AUTO_FREE char *here = getcwd(NULL, 0);
     return here ? path_absolute(here, path) : NULL;
+}
+
+/* After a link, ".." leads elsewhere than the text says, and another file would be guarded. */
+static bool steps_back_from_link(const char *path, const char *absolute)
+{
+    if (!strstr(path, "../")) {
+        return false;
+    }
+    AUTO_FREE char *opened = realpath(path, NULL);
+    AUTO_FREE char *named = realpath(absolute, NULL);
+    return !opened || !named || !text_equals(opened, named);
 }
 
 int policy_load(Policy *policy, const char *path, bool is_project_file, Error *error)
@@ -205,7 +208,10 @@ int policy_load(Policy *policy, const char *path, bool is_project_file, Error *e
 
     policy->file = absolute_name(path);
     if (!policy->file) {
-        return fail_errno(error, "cannot find the directory of the policy %s", path);
+        return fail_errno(error, "cannot find the current directory");
+    }
+    if (steps_back_from_link(path, policy->file)) {
+        return fail(error, "%s has '..' after a link; name the policy without it", path);
     }
     policy->file_digest = digest_of(buffer_text(&text), text.size);
     policy->is_project_file = is_project_file;

@@ -10,6 +10,7 @@ modules = [
   'document',
   'error',
   'escape',
+  'file',
   'git_config',
   'git_index',
   'path',

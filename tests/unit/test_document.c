@@ -93,6 +93,10 @@ TEST(common_slips_get_a_hint)
     assert_contains(problem_in("a: 1\nb: caf\xe9s\n"), "f:2:");
     assert_contains(problem_in("a: 1\nb: caf\xe9s\n"), "save the file as UTF-8");
     assert_contains(problem_in("a: [“*.pem”]"), "f:1:5: YAML does not read curly quotes");
+    assert_contains(problem_in("```yaml\na: 1\n```\n"), "backticks");
+    assert_contains(problem_in("a: [1]\u00a0\nb: 2\n"), "line 1 has a no-break space");
+    assert_contains(problem_in("a: [key\u00a0]"), "f:1:5: this has a no-break space");
+    assert_string_equal(problem_in("a: ['key\u00a0']"), "");
     assert_string_equal(problem_in("a: [\"“x”\", it’s]"), "");
 }
 

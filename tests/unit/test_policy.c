@@ -178,12 +178,16 @@ TEST(a_file_is_known_by_the_path_that_was_opened)
     shell("mkdir -p real/inner; ln -s real/inner link; echo 'files: {read: [x]}' >real/p.yaml");
     AUTO_POLICY Policy policy = {0};
     Error error;
-    assert_succeeds(policy_load(&policy, "link/../p.yaml", false, &error), &error);
+    assert_succeeds(policy_load(&policy, "real/inner/../p.yaml", false, &error), &error);
     assert_true(text_ends_with(policy.file, "/real/p.yaml"));
     assert_true(text_ends_with(policy.read.items[0], "/real/x"));
 
     AUTO_FREE char *sum = shell_output("sha256sum real/p.yaml");
     assert_contains(sum, policy.file_digest.text);
+
+    AUTO_POLICY Policy other = {0};
+    assert_int_equal(policy_load(&other, "link/../p.yaml", false, &error), -1);
+    assert_contains(error.message, "'..' after a link");
 }
 
 int main(void)

@@ -102,21 +102,6 @@ TEST(a_copy_keeps_links_and_holes_and_drops_setuid)
                 "x\n750\nnowhere\n1073741824 0\n");
 }
 
-TEST(exact_opening_follows_no_link_and_stays_beneath)
-{
-    shell("mkdir -p top/a; touch top/a/file outside; ln -s a top/link; mkfifo top/pipe");
-    AUTO_CLOSE int top = open_exactly(AT_FDCWD, "top", O_PATH);
-    AUTO_CLOSE int file = open_regular(top, "a/file");
-    assert_true(file >= 0);
-
-    assert_int_equal(open_regular(top, "link/file"), -1);
-    assert_int_equal(errno, ELOOP);
-    assert_int_equal(open_regular(top, "../outside"), -1);
-    assert_int_equal(errno, EXDEV);
-    assert_int_equal(open_regular(top, "pipe"), -1);
-    assert_int_equal(errno, EINVAL);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,7 +111,6 @@ int main(void)
         scratch_test(a_walk_enters_no_link_and_nothing_skipped),
         scratch_test(a_walk_refuses_a_tree_that_is_too_deep),
         scratch_test(a_copy_keeps_links_and_holes_and_drops_setuid),
-        scratch_test(exact_opening_follows_no_link_and_stays_beneath),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
