@@ -1,5 +1,7 @@
 # Unit tests exist in sanitized builds only, so that other builds need no cmocka. End-to-end tests
 # are started by e2e/run.
-if is_sanitized
+if get_option('fuzz')
+  subdir('fuzz')
+elif is_sanitized
   subdir('unit')
 endif

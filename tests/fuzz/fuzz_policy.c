@@ -1,0 +1,33 @@
+#include "fuzz.h"
+
+#include "base/path.h"
+#include "policy/load.h"
+
+static void require_normal(const List *paths)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        AUTO_FREE char *normal = path_absolute("/", paths->items[i]);
+        require(text_equals(normal, paths->items[i]));
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    PolicySource source = {.name = "f", .base = "/base", .text = (const char *)bytes, .size = size};
+    AUTO_POLICY Policy policy = {0};
+    Error error;
+    if (policy_parse(&policy, &source, &error) < 0) {
+        const char *place = text_after(error.message, "f:");
+        require(place && *place >= '1' && *place <= '9');
+        return 0;
+    }
+
+    require_normal(&policy.read);
+    require_normal(&policy.write);
+    require_normal(&policy.copy);
+    require_normal(&policy.sockets);
+    if (policy_validate(&policy, &error) == 0) {
+        policy_digest(&policy);
+    }
+    return 0;
+}
