@@ -181,18 +181,18 @@ static bool compare_index(const Scan *scan, Change *change)
 
     AUTO_FREE char *path = absolute(scan, change->path);
     const ScanOptions *options = scan->options;
-    AUTO_FREE char *before = NULL;
-    if (options->index >= 0 && text_equals(path, options->index_path)) {
-        before = git_index_digest(options->index);
-    } else if (!change->overtaken) {
-        before = index_digest_of(host_root(scan), change->path);
-    }
-
+    bool is_held = options->index >= 0 && text_equals(path, options->index_path);
+    AUTO_FREE char *before =
+        is_held ? git_index_digest(options->index) : index_digest_of(host_root(scan), change->path);
     AUTO_FREE char *after = index_digest_of(scan->roots->uppers[scan->root], change->path);
     if (before && after && text_equals(before, after)) {
         return false;
     }
-    change->index_digest = take_text(&before);
+
+    /* Of a submodule's index that the host wrote meanwhile, the first state is not known. */
+    if (is_held || !change->overtaken) {
+        change->index_digest = take_text(&before);
+    }
     return true;
 }
 

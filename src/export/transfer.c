@@ -1,14 +1,28 @@
 #include "export/transfer.h"
 
+#include <search.h>
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "export/change.h"
 
+typedef struct {
+    const Stage *stage;
+    const Roots *roots;
+    void *first_names; /* for tsearch(3): a FirstName for each staged file with several names */
+} Transfer;
+
+typedef struct {
+    ino_t inode;
+    const Change *change;
+} FirstName;
+
 /* One change at its place on the host. */
 typedef struct {
+    Transfer *transfer;
     const Change *change;
     int upper_root;
     int parent;
@@ -18,6 +32,11 @@ typedef struct {
 } Place;
 
 typedef int Step(const Place *place);
+
+static void transfer_done(Transfer *transfer)
+{
+    tdestroy(transfer->first_names, free);
+}
 
 static char *temporary_name(const Stage *stage)
 {
@@ -55,18 +74,60 @@ static int remove_old(const Place *place)
 }
 
 /* Root gives files to the workspace's owner. Anyone keeps the group of what they replace. */
-static int give_to_owner(const Place *place)
+static int give_to_owner(const Place *place, int fd)
 {
-    const char *name = place->temporary;
     const struct stat *owner = &place->owner;
     if (geteuid() == 0) {
-        return fchownat(place->parent, name, owner->st_uid, owner->st_gid, AT_SYMLINK_NOFOLLOW);
+        return fchownat(fd, "", owner->st_uid, owner->st_gid, AT_EMPTY_PATH);
     }
     if (place->change->old_mode == 0 ||
-        fchownat(place->parent, name, (uid_t)-1, owner->st_gid, AT_SYMLINK_NOFOLLOW) == 0) {
+        fchownat(fd, "", (uid_t)-1, owner->st_gid, AT_EMPTY_PATH) == 0) {
         return 0;
     }
     return errno == EPERM ? 0 : -1;
+}
+
+static int compare_inodes(const void *left_item, const void *right_item)
+{
+    const FirstName *left = left_item;
+    const FirstName *right = right_item;
+    return (left->inode > right->inode) - (left->inode < right->inode);
+}
+
+/* The first change that was offered with this staged file, which may be `change` itself. */
+static const Change *first_name_of(Transfer *transfer, const Change *change)
+{
+    struct stat status;
+    if (!S_ISREG(change->new_mode) ||
+        stat_exactly(transfer->roots->uppers[change->root], change->path, &status) < 0 ||
+        status.st_nlink == 1) {
+        return change;
+    }
+
+    FirstName *offered = allocate(sizeof *offered);
+    *offered = (FirstName){status.st_ino, change};
+    FirstName **found = tsearch(offered, &transfer->first_names, compare_inodes);
+    if (!found || *found != offered) {
+        free(offered);
+    }
+    return found ? (*found)->change : change;
+}
+
+/* The disk limit counted such a file once, and a copy for each name could fill the host's disk. */
+static bool link_to_first_name(const Place *place, const struct stat *staged)
+{
+    const Change *first = first_name_of(place->transfer, place->change);
+    if (first == place->change) {
+        return false;
+    }
+    AUTO_CLOSE int file =
+        open_exactly(place->transfer->roots->hosts[first->root], first->path, O_PATH);
+    struct stat status;
+    return file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+           status.st_size == staged->st_size &&
+           nanoseconds_from(status.st_mtim) == nanoseconds_from(staged->st_mtim) &&
+           linkat(AT_FDCWD, fd_path(file).text, place->parent, place->temporary,
+                  AT_SYMLINK_FOLLOW) == 0;
 }
 
 static int write_file(const Place *place)
@@ -76,10 +137,13 @@ static int write_file(const Place *place)
     if (source < 0 || fstat(source, &status) < 0) {
         return -1;
     }
+    if (status.st_nlink > 1 && link_to_first_name(place, &status)) {
+        return 0;
+    }
 
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
     AUTO_CLOSE int target = openat(place->parent, place->temporary, flags, 0600);
-    if (target < 0 || copy_contents(source, target) < 0 ||
+    if (target < 0 || copy_contents(source, target) < 0 || give_to_owner(place, target) < 0 ||
         fchmod(target, place->change->new_mode & PERMISSION_BITS) < 0) {
         return -1;
     }
@@ -95,11 +159,24 @@ static int write_link(const Place *place)
 
 static int make_temporary(const Place *place)
 {
-    mode_t mode = place->change->new_mode;
-    if (S_ISDIR(mode)) {
-        return mkdirat(place->parent, place->temporary, S_IRWXU);
+    mode_t type = place->change->new_mode & S_IFMT;
+    if (type == S_IFREG) {
+        return write_file(place);
     }
-    return S_ISLNK(mode) ? write_link(place) : write_file(place);
+
+    int result =
+        type == S_IFDIR ? mkdirat(place->parent, place->temporary, S_IRWXU) : write_link(place);
+    AUTO_CLOSE int made = result < 0 ? -1 : open_exactly(place->parent, place->temporary, O_PATH);
+    struct stat status;
+    if (made < 0 || fstat(made, &status) < 0) {
+        return -1;
+    }
+    /* The directory's owner could have put a file of root's there, to be given to them. */
+    if ((status.st_mode & S_IFMT) != type) {
+        errno = ESTALE;
+        return -1;
+    }
+    return give_to_owner(place, made);
 }
 
 static bool needs_creation(const Change *change)
@@ -117,7 +194,7 @@ static int create_new(const Place *place)
     }
 
     remove_temporary(place);
-    if (make_temporary(place) < 0 || give_to_owner(place) < 0 ||
+    if (make_temporary(place) < 0 ||
         renameat(place->parent, place->temporary, place->parent, place->name) < 0) {
         remove_temporary(place);
         return -1;
@@ -160,13 +237,15 @@ static int step_with_access(const Place *place, Step *step)
     return result;
 }
 
-static int take_step(const Stage *stage, const Roots *roots, const Change *change, Step *step)
+static int take_step(Transfer *transfer, const Change *change, Step *step)
 {
+    const Roots *roots = transfer->roots;
     int host = roots->hosts[change->root];
     AUTO_FREE char *parent_path = path_parent(change->path);
-    AUTO_FREE char *temporary = temporary_name(stage);
+    AUTO_FREE char *temporary = temporary_name(transfer->stage);
     AUTO_CLOSE int parent = open_exactly(host, parent_path, O_PATH | O_DIRECTORY);
     Place place = {
+        .transfer = transfer,
         .change = change,
         .upper_root = roots->uppers[change->root],
         .parent = parent,
@@ -207,12 +286,19 @@ int transfer_changes(const Stage *stage, const Roots *roots, const Standing *sta
         {needs_directory_mode, set_directory_mode, true},
     };
 
+    CLEANUP(transfer_done) Transfer transfer = {.stage = stage, .roots = roots};
+    for (size_t i = 0; i < stage->change_count; i++) {
+        if (standings[i] == STANDING_DONE) {
+            first_name_of(&transfer, &stage->changes[i]);
+        }
+    }
+
     for (size_t pass = 0; pass < LENGTH(passes); pass++) {
         for (size_t i = 0; i < stage->change_count; i++) {
             size_t position = passes[pass].is_deepest_first ? stage->change_count - 1 - i : i;
             const Change *change = &stage->changes[position];
             if (standings[position] == STANDING_PENDING && passes[pass].is_needed(change) &&
-                take_step(stage, roots, change, passes[pass].step) < 0) {
+                take_step(&transfer, change, passes[pass].step) < 0) {
                 AUTO_FREE char *label = change_label(stage, change);
                 return fail_errno(error, "cannot apply the change to %s", label);
             }
@@ -223,9 +309,10 @@ int transfer_changes(const Stage *stage, const Roots *roots, const Standing *sta
 
 void transfer_clear_up(const Stage *stage, const Roots *roots)
 {
+    Transfer transfer = {.stage = stage, .roots = roots};
     for (size_t i = 0; i < stage->change_count; i++) {
         if (needs_creation(&stage->changes[i])) {
-            take_step(stage, roots, &stage->changes[i], remove_temporary);
+            take_step(&transfer, &stage->changes[i], remove_temporary);
         }
     }
 }

@@ -57,6 +57,10 @@ static void add_stand_in(Survey *survey, const GitIndexEntry *entry)
         (mount->kind != MOUNT_STAGED && mount->kind != MOUNT_MASK)) {
         return;
     }
+    /* An empty directory is what git expects of a submodule that was never fetched. */
+    if ((entry->mode & S_IFMT) == GITLINK && text_equals(path, mount->path)) {
+        return;
+    }
     if (!S_ISREG(entry->mode) || !S_ISREG(status.st_mode)) {
         text_replace(&survey->missed, entry->path);
         return;

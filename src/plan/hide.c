@@ -135,6 +135,20 @@ static int walk(Search *search, const char *top, Error *error)
     return 0;
 }
 
+/* In .gitignore a slash in front means the top. Taken so here, it would quietly hide nothing. */
+static int refuse_if_meant_for_workspace(const Plan *plan, const char *pattern, Error *error)
+{
+    CLEANUP(globfree) glob_t found = {0};
+    AUTO_FREE char *relative = text_format(".%s", pattern);
+    if (plan->workspace && glob(relative, GLOB_PERIOD | GLOB_NOSORT, NULL, &found) == 0) {
+        return fail(error,
+                    "hide %s: a slash in front names a path of the host, and there is none; for "
+                    "the workspace's, write %s",
+                    pattern, relative);
+    }
+    return 0;
+}
+
 /* A path of the host may be spelled through links, which the walk of the workspace would miss. */
 static int find_on_host(Search *search, const char *pattern, Error *error)
 {
@@ -143,7 +157,9 @@ static int find_on_host(Search *search, const char *pattern, Error *error)
         return fail(error, "hide %s: ** works only in patterns that start in the workspace",
                     pattern);
     }
-    glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &found);
+    if (glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &found) != 0) {
+        return refuse_if_meant_for_workspace(search->plan, pattern, error);
+    }
 
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *name = path_name(found.gl_pathv[i]);
@@ -211,7 +227,11 @@ static int conceal_match(Plan *plan, const char *path, Error *error)
     if (is_link && mount_is_from_host(outer)) {
         pin_link(plan, path);
     }
-    return conceal(plan, real, error);
+    if (conceal(plan, real, error) < 0) {
+        error_advise(error, "make an exception with --show");
+        return -1;
+    }
+    return 0;
 }
 
 /* A path that is hidden later may hold earlier ones, whose whiteouts could then not be made. */

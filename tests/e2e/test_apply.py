@@ -59,6 +59,26 @@ def test_hard_link_on_the_host_does_not_carry_a_write_outside(host):
     assert outside.stat().st_mode & 0o777 == 0o644
 
 
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_hard_links_made_inside_stay_one_file(host, is_killed):
+    host.inside("echo new > a; ln a b; ln a c; cp -p a copy")
+    if is_killed:
+        assert apply_until(host, "linkat", 1)
+
+    host.cordon("apply")
+
+    assert host.outside("find . -samefile a | sort; cat c").stdout == "./a\n./b\n./c\nnew\n"
+
+
+def test_stage_kept_in_memory_is_applied_alike(root):
+    """A hard disk limit puts the stage on a file system of that size."""
+    root.outside(f"{SETUP}; cp -a . ../copy; cd ../copy; {EVERY_KIND}")
+
+    root.inside(EVERY_KIND, *root.policy("limits: {hard: true, disk: 50M}"), "--apply")
+
+    assert snapshot(root.workspace) == snapshot(root.home / "copy")
+
+
 def test_link_that_the_sandbox_replaced_is_not_followed(host):
     host.write("../outside/file", "canary\n")
     before = snapshot(host.home / "outside")

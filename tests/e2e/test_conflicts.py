@@ -122,3 +122,14 @@ def test_status_inside_does_not_clash_with_a_commit_on_the_host(host, when):
     host.cordon("apply")
 
     assert host.outside("git status --porcelain").stdout == " M file\n"
+
+
+def test_submodule_index_refreshed_on_both_sides_is_no_conflict(host):
+    host.outside(SETUP)
+    host.git_init()
+    host.outside("""git clone -q . ../library
+        git -c protocol.file.allow=always submodule -q add ../library; git commit -qm added""")
+    refresh = "touch -d '{} days ago' library/file; git -C library status >&2"
+    run_both(host, "during", f"{refresh.format(2)}; echo new > file", refresh.format(3))
+
+    assert [record["path"] for record in host.records("diff")] == ["file"]

@@ -144,3 +144,14 @@ def test_nested_namespaces_in_a_direct_workspace_get_a_warning(host):
 
     assert "can rename or delete" in host.inside("true", *nested, "--workspace", "direct").stderr
     assert host.inside("true", *nested).stderr == ""
+
+
+def test_hiding_that_would_miss_or_clash_is_refused_with_the_fix(host):
+    plant(host, ".env", "secrets-of-the-project/key")
+
+    slashed = host.inside("true", "--hide", "/secrets-of-the-project", status=125)
+    granted = host.inside("true", "--read", ".env", status=125)
+
+    assert "write ./secrets-of-the-project" in slashed.stderr and "--show" in granted.stderr
+    flags = ["--hide", "./secrets-of-the-project", "--read", ".env", "--show", ".env"]
+    assert readable(host, *flags) == {".env"}
