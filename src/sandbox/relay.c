@@ -12,6 +12,7 @@
 #include "base/process.h"
 
 #define GATHERING_TIME (100 * MICROSECOND)
+#define READER_PATIENCE SECOND
 
 enum {
     CHUNK_SIZE = 65536,
@@ -101,7 +102,6 @@ static void *carry_output(void *context)
     Relay *relay = context;
     mode_t type = type_of(relay->outside);
     bool can_splice = type == S_IFIFO || is_null_device(relay->outside);
-    size_t total = 0;
 
     while (wait_for_output(relay, type)) {
         ssize_t size = can_splice
@@ -113,9 +113,9 @@ static void *carry_output(void *context)
         } else if (size < 0 && (errno == EAGAIN || errno == EINTR)) {
             poll(&(struct pollfd){.fd = relay->outside, .events = POLLOUT}, 1, -1);
         } else if (size > 0) {
-            enlarge_when_due(relay, total, total + (size_t)size);
-            total += (size_t)size;
-            let_stream_gather(total, can_splice ? (size_t)size : 0);
+            size_t before = atomic_fetch_add(&relay->delivered, (size_t)size);
+            enlarge_when_due(relay, before, relay->delivered);
+            let_stream_gather(relay->delivered, can_splice ? (size_t)size : 0);
         } else {
             relay->failure = size < 0 && errno != EPIPE && errno != ECONNRESET ? errno : 0;
             break;
@@ -307,15 +307,46 @@ int relay_start(Relay *relay, Error *error)
     return result;
 }
 
-int relay_finish(Relay *relay, Error *error)
+static bool is_reader_stuck(const Relay *relay)
+{
+    return poll(&(struct pollfd){.fd = relay->outside, .events = POLLOUT}, 1, 0) == 0;
+}
+
+/*
+ * A caller that kills a command may then wait for it without reading. What is dropped here,
+ * the command would not have been able to write outside either.
+ */
+static void join_while_moving(Relay *relay)
+{
+    size_t before = 0;
+    do {
+        before = relay->delivered;
+        struct timespec deadline = timespec_from(clock_steady() + READER_PATIENCE);
+        if (pthread_clockjoin_np(relay->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0) {
+            return;
+        }
+    } while (relay->delivered != before || !is_reader_stuck(relay));
+
+    pthread_cancel(relay->thread);
+    pthread_join(relay->thread, NULL);
+}
+
+int relay_finish(Relay *relay, bool was_killed, Error *error)
 {
     bool is_input = relay->outside == STDIN_FILENO;
+    if (was_killed && !is_input && !relay->is_started && relay->near_end >= 0) {
+        /* If this fails, the output is carried without a thread. */
+        Error ignored;
+        relay_start(relay, &ignored);
+    }
     if (is_input && relay->is_started) {
         eventfd_write(relay->stop, 1);
     } else {
         close_fd(&relay->far_end);
     }
-    if (relay->is_started) {
+    if (relay->is_started && was_killed && !is_input) {
+        join_while_moving(relay);
+    } else if (relay->is_started) {
         pthread_join(relay->thread, NULL);
     } else if (!is_input && relay->near_end >= 0) {
         carry_output(relay);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -19,7 +20,8 @@ typedef struct {
     off_t first_position; /* input from a file: where it stood */
     bool is_started;
     pthread_t thread;
-    int failure; /* an errno, if data was lost */
+    _Atomic size_t delivered; /* output: bytes so far */
+    int failure;              /* an errno, if data was lost */
 } Relay;
 
 #define RELAY_NONE ((Relay){.outside = -1, .near_end = -1, .far_end = -1, .stop = -1})
@@ -31,7 +33,8 @@ int relay_open(Relay *relay, int outside, Error *error);
 int relay_start(Relay *relay, Error *error);
 
 /*
- * Call it once the sandbox has ended. It waits for output to be delivered. Input that the command
- * did not read is left for the caller's next program, as far as the descriptor allows.
+ * Call it once the sandbox has ended. It waits for output to be delivered, but for that of a
+ * killed command only while the reader keeps taking it. Input that the command did not read is
+ * left for the caller's next program, as far as the descriptor allows.
  */
-int relay_finish(Relay *relay, Error *error);
+int relay_finish(Relay *relay, bool was_killed, Error *error);

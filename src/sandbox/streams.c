@@ -61,7 +61,7 @@ int streams_finish(Streams *streams, Error *error)
     int result = 0;
     terminal_done(&streams->terminal);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        if (relay_finish(&streams->relays[stream], error) < 0) {
+        if (relay_finish(&streams->relays[stream], streams->was_killed, error) < 0) {
             result = -1;
         }
     }

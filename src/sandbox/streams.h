@@ -12,6 +12,7 @@ typedef struct {
     Relay relays[STREAM_COUNT];
     int inside[STREAM_COUNT]; /* borrowed from the fields above */
     uint32_t controlling;     /* the stream that is the terminal, or NO_TERMINAL */
+    bool was_killed;          /* the command was, by the caller or by a limit */
 } Streams;
 
 #define STREAMS_NONE                                                                               \

@@ -26,6 +26,7 @@ typedef struct {
     Supervision *job;
     int signals;
     bool has_ended;
+    int forwarded;               /* the last signal that was */
     bool was_interrupted;        /* by the caller's terminal, which then told the whole job */
     bool is_quiet[STREAM_COUNT]; /* closed without a byte, so it needs no thread */
     unsigned notices;
@@ -115,6 +116,7 @@ static void handle_signal(Loop *loop)
         loop->last_resumed = clock_steady();
         break;
     default:
+        loop->forwarded = (int)signal.ssi_signo;
         loop->was_interrupted = signal.ssi_signo == SIGINT && signal.ssi_code == SI_KERNEL;
         tell_guest(loop, MESSAGE_SIGNAL, (int)signal.ssi_signo);
         tell_guest(loop, MESSAGE_SIGNAL, SIGCONT);
@@ -331,6 +333,9 @@ int supervise(Supervision *supervision, const Command *command, Error *error)
             return -1;
         }
     }
+    streams->was_killed =
+        supervision->watchdog->readings->fired != LIMIT_NONE ||
+        (loop.forwarded && supervision->status == EXIT_BY_SIGNAL + loop.forwarded);
     pass_on_interrupt(&loop);
     return 0;
 }

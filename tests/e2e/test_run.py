@@ -1,6 +1,7 @@
 """The main job: ordinary work in a project, as it goes outside."""
 
 import json
+import os
 import re
 
 import pytest
@@ -56,6 +57,10 @@ def test_go_tests_a_module(host):
     host.write("go.mod", "module example.com/it\n")
     host.write("it_test.go", 'package it\nimport "testing"\nfunc TestIt(t *testing.T) {}\n')
     assert "PASS: TestIt" in host.cordon("run", "--", "go", "test", "-v", "-vet=off").stdout
+
+
+def test_cargo_builds_and_runs_a_crate(host):
+    assert host.inside("cargo init -q --vcs none; cargo run -q").stdout == "Hello, world!\n"
 
 
 @pytest.mark.parametrize(
@@ -136,3 +141,10 @@ def test_the_result_describes_the_run(host):
     assert {**expected, "applied": False, "denied": [], "error": None}.items() <= result.items()
     assert set(result["usage"]) == {"wall_ms", "cpu_ms", "peak_memory_bytes", "disk_bytes"}
     host.cordon("discard", result["id"])
+
+
+def test_a_file_of_another_group_is_named_when_it_cannot_be_staged(root):
+    path = root.write("shared", "", 0o666)
+    root.inside("echo text >shared")
+    os.chown(path, 0, 61235)
+    assert "shared has another owner or group" in root.inside("echo text >shared", status=2).stderr

@@ -1,6 +1,8 @@
 """Exit statuses, signals, and the end of a task's processes."""
 
 import json
+import os
+import select
 import signal
 import subprocess
 from pathlib import Path
@@ -75,11 +77,23 @@ def test_changes_are_kept_when_a_signal_ends_the_command(host, number):
     assert host.read("file") == "work\n"
 
 
-def test_a_signal_arrives_while_output_is_blocked(host):
-    process = start(host, "echo ready; exec yes", "--result", host.top / "result")
-    process.terminate()
-    process.communicate(timeout=PATIENCE)
-    assert process.returncode == 143
+def test_a_killed_command_does_not_wait_for_a_reader(host):
+    reading, writing = os.pipe()
+    with open(reading), open(writing, "w") as pipe:
+        process = host.start(host.program, "run", "--", "yes", stdout=pipe)
+        wait_until(lambda: not select.select([], [pipe], [], 0)[1])
+        process.terminate()
+        assert process.wait(PATIENCE) == 143
+
+
+def test_a_command_out_of_time_does_not_wait_for_a_reader(user):
+    process = user.start(user.program, "run", "--timeout", "1s", "--", "yes")
+    assert process.wait(PATIENCE) == 124
+
+
+def test_a_command_that_ended_by_itself_waits_for_a_slow_reader(user):
+    done = user.outside(f"{user.program} run -- head -c 100000 /dev/zero | (sleep 2.5; wc -c)")
+    assert done.stdout == "100000\n"
 
 
 def test_nohup_protects_the_command(host):

@@ -121,7 +121,8 @@ def test_fnms_link_for_one_shell_works(host):
     installation = host.home / ".local/share/fnm/node-versions/v20.0.0/installation"
     program(host, installation / "bin/tool")
     link(host, host.top / "run/fnm_multishells/1", installation)
-    assert host.inside("tool", env=on_path(host.top / "run/fnm_multishells/1/bin")).stdout == "ran\n"
+    environment = on_path(host.top / "run/fnm_multishells/1/bin")
+    assert host.inside("tool", env=environment).stdout == "ran\n"
 
 
 def test_an_active_virtual_environment_works(host):
