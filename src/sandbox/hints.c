@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 
-enum { MOST_EXAMINED = 2000, FIRST_LINE_SIZE = 256 };
+enum { MOST_EXAMINED = 2000, FIRST_LINE_SIZE = 256, GIT_FATAL_STATUS = 128 };
 
 static bool is_program(const char *path)
 {
@@ -163,10 +163,31 @@ static void hint_foreign_owner(const Plan *plan, List *notes)
     }
 }
 
+/* In a subdirectory, git itself says only that this is not a repository. */
+static void hint_repository_above(const Plan *plan, List *notes)
+{
+    AUTO_FREE char *top = path_parent(plan->workspace);
+    while (!text_equals(top, "/") && !path_below(plan->home, top)) {
+        AUTO_FREE char *data = path_join(top, ".git");
+        if (access(data, F_OK) == 0) {
+            if (!mount_is_from_host(layout_find(&plan->layout, data))) {
+                list_adopt(notes, text_format("note: git's data is in %s, outside the workspace; "
+                                              "to use git, run cordon from there",
+                                              top));
+            }
+            return;
+        }
+        AUTO_FREE char *child = take_text(&top);
+        top = path_parent(child);
+    }
+}
+
 void hint_after_failure(const Plan *plan, int status, List *notes)
 {
     if (status == EXIT_BY_SIGNAL + SIGSYS) {
         list_add(notes, "the command was killed by SIGSYS; a sandbox runs no 32-bit programs");
+    } else if (status == GIT_FATAL_STATUS && plan->workspace && !plan->git.directory) {
+        hint_repository_above(plan, notes);
     } else if (status < EXIT_BY_SIGNAL && plan->roots.count > 0) {
         hint_foreign_owner(plan, notes);
     }

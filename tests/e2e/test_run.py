@@ -37,6 +37,15 @@ def test_git_commits_in_the_callers_name(host):
     assert log == "second Test test@example.com\n"
 
 
+def test_git_in_a_subdirectory_is_told_where_to_start(host):
+    below = host.mkdir("src/deep")
+    assert "cordon:" not in host.inside("git status", cwd=below, status=128).stderr
+    host.git_init()
+    refusal = host.inside("git status", cwd=below, status=128).stderr
+    assert f"git's data is in {host.workspace}, outside the workspace" in refusal
+    host.inside("cd src/deep; git status")
+
+
 def test_python_makes_and_uses_a_virtual_environment(user):
     script = "python3 -m venv .venv; .venv/bin/pip --version"
     assert f"{user.workspace}/.venv/lib" in user.inside(script).stdout
