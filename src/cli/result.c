@@ -1,5 +1,6 @@
 #include "cli/result.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,6 +19,39 @@ static bool is_stream(const char *path)
     return lstat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode);
 }
 
+/* Returns -1 if the path does not name one of the caller's descriptors. */
+static int descriptor_named(const char *path)
+{
+    static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (text_equals(path, streams[fd])) {
+            return fd;
+        }
+    }
+
+    const char *digits = text_after(path, "/dev/fd/");
+    digits = digits ? digits : text_after(path, "/proc/self/fd/");
+    char *end = NULL;
+    long fd = digits ? strtol(digits, &end, 10) : -1;
+    return fd >= 0 && fd <= INT_MAX && end != digits && !*end ? (int)fd : -1;
+}
+
+/* Opened again, a file would have an offset of its own, and a socket cannot be opened at all. */
+static int open_stream(const char *path)
+{
+    int fd = descriptor_named(path);
+    if (fd < 0) {
+        return open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+    }
+
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY) {
+        errno = EBADF;
+        return -1;
+    }
+    return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
 int result_open(ResultFile *file, const char *path, Error *error)
 {
     file->path = path;
@@ -26,7 +60,7 @@ int result_open(ResultFile *file, const char *path, Error *error)
     }
 
     if (is_stream(path)) {
-        file->stream = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+        file->stream = open_stream(path);
         return file->stream < 0 ? fail_errno(error, "--result %s", path) : 0;
     }
     AUTO_FREE char *parent = path_parent(path);

@@ -101,6 +101,19 @@ def test_a_refusal_replaces_the_result_of_an_earlier_run(user, wrong):
     assert done.stderr == f"cordon: {result['error']}\n"
 
 
+@pytest.mark.parametrize("path", ["/dev/stdout", "/dev/fd/5", "/proc/self/fd/1"])
+def test_a_result_keeps_its_place_in_a_stream(user, path):
+    user.outside(f"{{ {user.program} run --result {path} -- echo first; echo last; }} >../out 5>&1")
+    first, result, last = user.read("../out").splitlines()
+    assert (first, json.loads(result)["exit_code"], last) == ("first", 0, "last")
+
+
+def test_a_result_needs_a_descriptor_that_can_be_written(user):
+    for path in ["/dev/fd/9", "/dev/stdin"]:
+        done = user.inside("echo ran", "--result", path, input="", status=125)
+        assert_one_line(done, f"--result {path}: Bad file descriptor")
+
+
 def test_other_commands_exit_with_2_on_wrong_usage(user):
     for command in COMMANDS[1:]:
         assert_one_line(user.cordon(command, "--jsno", status=2), "--jsno", f"{command} --help")
