@@ -65,6 +65,21 @@ def test_a_run_records_who_did_what(host):
     assert stop["detail"]["exit_code"] == 7
 
 
+def test_applying_and_discarding_are_recorded(user):
+    user.inside("echo sandbox >file")
+    user.write("file", "host\n")
+    user.cordon("apply", status=3)
+    user.cordon("discard")
+    user.inside("touch one two", "--apply")
+
+    reviews = [record for record in user.records("audit") if record["action"] not in RUN]
+    assert [(r["action"], r["decision"], r["detail"]["changes"]) for r in reviews] == [
+        ("apply", "deny", 1),
+        ("discard", "allow", 1),
+        ("apply", "allow", 2),
+    ]
+
+
 def test_the_start_is_recorded_before_the_command_runs(user):
     process = user.start(user.program, "run", "--", "sh", "-c", "echo; exec sleep 60")
     assert process.stdout.readline() == "\n"

@@ -8,15 +8,18 @@
 #include "base/buffer.h"
 #include "base/text.h"
 
+/* NOLINTNEXTLINE(readability-identifier-naming): libFuzzer chose the name. */
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-#define require(condition)                                                                         \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            fprintf(stderr, "%s:%d: not true: %s\n", __FILE__, __LINE__, #condition);              \
-            abort();                                                                               \
-        }                                                                                          \
-    } while (0)
+#define require(condition) require_at(condition, #condition, __FILE__, __LINE__)
+
+static inline void require_at(bool holds, const char *condition, const char *file, int line)
+{
+    if (!holds) {
+        fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);
+        abort();
+    }
+}
 
 /* The input up to its first NUL, in memory of just that size. The caller frees it. */
 static inline char *input_text(const uint8_t *bytes, size_t size)

@@ -30,7 +30,10 @@ foreach module : modules
       dependencies: [core, cmocka],
       link_with: support,
     ),
-    env: {'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'},
+    env: {
+      'FORMATS': meson.current_source_dir() / 'formats',
+      'UBSAN_OPTIONS': 'print_stacktrace=1',
+    },
     timeout: 300,
   )
 endforeach

@@ -51,7 +51,7 @@ char *random_text(const char *const *pieces, uint32_t most)
 char *shell_output(const char *script)
 {
     AUTO_FREE char *strict = text_format("set -e; %s", script);
-    FILE *stream = popen(strict, "re");
+    FILE *stream = popen(strict, "re"); /* NOLINT(cert-env33-c): tests write the scripts */
     assert_non_null(stream);
 
     Buffer output = {0};

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/json.h"
 
+/* NOLINTBEGIN(misc-misleading-bidirectional): these characters are what is being tested. */
 #define RIGHT_TO_LEFT_OVERRIDE "\xe2\x80\xae"
 
 static const char *const PIECES[] = {
@@ -63,6 +64,8 @@ TEST(any_escaped_text_is_printable_utf8)
         assert_null(strstr(escaped, RIGHT_TO_LEFT_OVERRIDE));
     }
 }
+
+/* NOLINTEND(misc-misleading-bidirectional) */
 
 TEST(words_are_quoted_only_where_needed)
 {

@@ -1,7 +1,10 @@
 #include "support.h"
 
-#include "db/database.h"
+#include "db/audit.h"
 #include "db/schema.h"
+#include "db/stages.h"
+#include "db/trust.h"
+#include "policy/load.h"
 
 static int64_t ask_number(State *state, const char *sql)
 {
@@ -26,6 +29,101 @@ static void write_database(const char *sql)
     assert_int_equal(sqlite3_open("state/cordon.db", &database), SQLITE_OK);
     assert_int_equal(sqlite3_exec(database, sql, NULL, NULL, NULL), SQLITE_OK);
     sqlite3_close(database);
+}
+
+static State open_version_1(void)
+{
+    State state = open_state();
+    AUTO_FREE char *sql = shell_output("cat \"$FORMATS/version-1.sql\"");
+    write_database(sql);
+    return state;
+}
+
+static char *list_columns(State *state)
+{
+    const char *sql = "SELECT t.name || '.' || c.name || ' ' || c.type || ' ' || c.pk "
+                      "FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY t.name, c.cid";
+    AUTO_QUERY Query query = {0};
+    Error error;
+    assert_succeeds(query_prepare(&query, state, sql, &error), &error);
+
+    AUTO_LIST List columns = {0};
+    while (query_step(&query, &error) > 0) {
+        list_adopt(&columns, query_copy_text(&query));
+    }
+    assert_true(columns.count > 0);
+    return list_join(&columns, "\n");
+}
+
+/* This fails if a released migration is edited, where a new one should have been added. */
+TEST(version_1_comes_to_have_the_tables_of_a_new_database)
+{
+    AUTO_STATE State old = open_version_1();
+    setenv("CORDON_HOME", "new", 1);
+    AUTO_STATE State fresh = open_state();
+    AUTO_FREE char *expected = list_columns(&fresh);
+    assert_made(list_columns(&old), expected);
+    assert_int_equal(ask_number(&old, "PRAGMA user_version"), SCHEMA_VERSION);
+}
+
+TEST(the_log_of_version_1_verifies_and_goes_on)
+{
+    AUTO_STATE State state = open_version_1();
+    AuditSummary log;
+    Error error;
+    assert_succeeds(audit_verify(&state, &log, &error), &error);
+    assert_string_equal(log.head.text,
+                        "d4e616988f42a9e6891873557cb9e651c79b9d693ebc136cbf2c9386598f8f3a");
+
+    AuditEvent event = {.caller = &(Caller){.identity = "uid:1"}, .action = "exec"};
+    assert_succeeds(audit_append(&state, &event, &error), &error);
+    assert_succeeds(audit_verify(&state, &log, &error), &error);
+    assert_int_equal(log.count, 5);
+}
+
+TEST(what_version_1_trusted_is_still_trusted)
+{
+    AUTO_STATE State state = open_version_1();
+    shell("echo 'limits: {time: 1h}' >cordon.yaml");
+    AUTO_POLICY Policy policy = {0};
+    Error error;
+    assert_succeeds(policy_load_project(&policy, &error), &error);
+    assert_int_equal(trust_require(&state, &policy, &error), -1);
+
+    text_replace(&policy.file, "/srv/project/cordon.yaml");
+    assert_succeeds(trust_require(&state, &policy, &error), &error);
+}
+
+TEST(what_version_1_staged_is_still_staged)
+{
+    AUTO_STATE State state = open_version_1();
+    AUTO_STAGE Stage stage = {0};
+    Error error;
+    assert_int_equal(stage_load(&state, &(SandboxId){"c266d8b855d8"}, &stage, &error), 1);
+    assert_succeeds(stage_load_changes(&state, &stage, &error), &error);
+
+    assert_int_equal(stage.phase, STAGE_LISTED);
+    assert_int_equal(stage.started, 1798202920982910277);
+    assert_contains(stage.command, "touch added");
+    assert_made(text_format("%s %s %s", stage.user, stage.agent, stage.task), "ana coder tâche");
+    assert_made(list_join(&stage.roots, " "), "/srv/project");
+    assert_made(list_join(&stage.hidden, " "), "/srv/project/.env");
+
+    AUTO_BUFFER Buffer changes = {0};
+    for (size_t i = 0; i < stage.change_count; i++) {
+        const Change *change = &stage.changes[i];
+        buffer_format(&changes, "%s %o %o\n", change->path, change->old_mode, change->new_mode);
+    }
+    assert_string_equal(buffer_text(&changes), ".git/index 100644 100644\nadded 0 100644\n"
+                                               "changed 100644 100644\ndeleted 100644 0\n");
+
+    const Change *index = &stage.changes[0];
+    assert_int_equal(index->old_inode, 43);
+    assert_int_equal(index->old_size, 209);
+    assert_int_equal(index->old_modified, 1798202920972584277);
+    assert_int_equal(index->old_changed, 1798202920974457310);
+    assert_false(index->overtaken);
+    assert_contains(index->index_digest, "04b3a5c5c4185d3a");
 }
 
 TEST(a_new_database_has_the_current_version)
@@ -62,6 +160,10 @@ TEST(a_file_that_is_no_database_is_refused_and_left_alone)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        scratch_test(version_1_comes_to_have_the_tables_of_a_new_database),
+        scratch_test(the_log_of_version_1_verifies_and_goes_on),
+        scratch_test(what_version_1_trusted_is_still_trusted),
+        scratch_test(what_version_1_staged_is_still_staged),
         scratch_test(a_new_database_has_the_current_version),
         scratch_test(a_later_version_is_refused_and_left_alone),
         scratch_test(a_file_that_is_no_database_is_refused_and_left_alone),
