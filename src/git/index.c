@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
@@ -63,7 +64,8 @@ static bool read_entry(Reader *reader, uint32_t version, size_t hash_size, Buffe
         size_t used = left_before - reader->left;
         reader_bytes(reader, (ENTRY_ALIGNMENT - used % ENTRY_ALIGNMENT) % ENTRY_ALIGNMENT);
     }
-    return !reader->failed && path->size > 0 && path->size == (flags & FLAG_NAME_LENGTH);
+    return !reader->failed && path->size > 0 &&
+           MIN(path->size, FLAG_NAME_LENGTH) == (flags & FLAG_NAME_LENGTH);
 }
 
 static bool has_only_whole_extensions(Reader *reader, size_t hash_size)

@@ -11,12 +11,10 @@
  * Whoever wrote the workspace chose where its links lead. A trusted "read: [data]" must not come
  * to mean ~/.ssh because a later commit or run made `data` a link.
  */
-static int refuse_link_out_of(const char *area, const char *path, const char *real, Error *error)
+static int refuse_link_out_of(const char *area, const List *links, const char *real, Error *error)
 {
-    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        AUTO_FREE char *parent = text_copy_part(path, (size_t)(slash - path));
-        AUTO_FREE char *real_parent = realpath(parent, NULL);
-        if (real_parent && path_below(real_parent, area) && !path_below(real, area)) {
+    for (size_t i = 0; i < links->count; i++) {
+        if (path_below(links->items[i], area) && !path_below(real, area)) {
             return fail(error,
                         "a link leads it out of %s, where a sandbox can write, to %s; if you mean "
                         "that, name it instead",
@@ -31,12 +29,16 @@ static int refuse_planted_link(const Plan *plan, const char *path, const char *r
     if (text_equals(path, real)) {
         return 0;
     }
-    if (plan->workspace && refuse_link_out_of(plan->workspace, path, real, error) < 0) {
+    AUTO_LIST List links = {0};
+    if (list_links_on_the_way(path, &links) < 0) {
+        return fail(error, "%s", strerror(errno));
+    }
+    if (plan->workspace && refuse_link_out_of(plan->workspace, &links, real, error) < 0) {
         return -1;
     }
     for (size_t i = 0; i < plan->policy->write.count; i++) {
         AUTO_FREE char *area = realpath(plan->policy->write.items[i], NULL);
-        if (area && refuse_link_out_of(area, path, real, error) < 0) {
+        if (area && refuse_link_out_of(area, &links, real, error) < 0) {
             return -1;
         }
     }

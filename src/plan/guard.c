@@ -1,8 +1,7 @@
 #include "plan/guard.h"
 
 #include "base/account.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "base/file.h"
 #include "plan/placing.h"
 
 #define CEILING_PATH "/etc/cordon/policy.yaml"
@@ -11,6 +10,16 @@ static bool is_writable_inside(const Plan *plan, const char *path)
 {
     const Mount *mount = layout_find(&plan->layout, path);
     return mount && mount->kind == MOUNT_WRITE;
+}
+
+static bool is_any_writable_inside(const Plan *plan, const List *paths)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        if (is_writable_inside(plan, paths->items[i])) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* A change to the project's file only makes it untrusted; nothing would notice one to another. */
@@ -28,10 +37,12 @@ static int guard_policy_file(Plan *plan, Error *error)
         return 0;
     }
 
-    AUTO_FREE char *parent = path_parent(policy->file);
-    AUTO_FREE char *real_parent = realpath(parent, NULL);
-    if (is_writable_inside(plan, real) || is_writable_inside(plan, policy->file) ||
-        (real_parent && is_writable_inside(plan, real_parent))) {
+    AUTO_LIST List places = {0};
+    if (list_links_on_the_way(policy->file, &places) < 0) {
+        return fail_errno(error, "cannot follow %s", policy->file);
+    }
+    list_add(&places, real);
+    if (is_any_writable_inside(plan, &places)) {
         return fail(error,
                     "the sandbox could rewrite its own policy, %s; move the file, or use a staged "
                     "workspace and narrower write grants",

@@ -223,9 +223,13 @@ static int conceal_match(Plan *plan, const char *path, Error *error)
                     MOST_HIDDEN);
     }
 
-    /* Without the link, the next run would see no reason to hide what it led to. */
-    if (is_link && mount_is_from_host(outer)) {
-        pin_link(plan, path);
+    /* Without the links, the next run would see no reason to hide what they led to. */
+    AUTO_LIST List links = {0};
+    if (is_link && mount_is_from_host(outer) && list_links_on_the_way(path, &links) < 0) {
+        return fail_errno(error, "cannot follow %s, which is to be hidden", path);
+    }
+    for (size_t i = 0; i < links.count; i++) {
+        pin_link(plan, links.items[i]);
     }
     if (conceal(plan, real, error) < 0) {
         error_advise(error, "make an exception with --show");

@@ -46,6 +46,9 @@ def test_branches_rebase_and_gc_survive_apply(repository):
         "true",
         "git update-index --index-version 4",
         "git config core.untrackedCache true",
+        "name=$(seq -s/ 1200); blob=$(git rev-parse :src/file); "
+        "git update-index --add --cacheinfo 100644,$blob,$name; "
+        "git update-index --skip-worktree $name; git commit -qm long",
         "rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm first",
     ],
 )

@@ -106,8 +106,10 @@ def test_wrong_grant_is_refused_in_one_line(host, data, flags, reason):
 
 def test_link_in_the_workspace_cannot_redirect_a_grant(host, data):
     (host.workspace / "input").symlink_to(data)
+    (host.home / "alias").symlink_to("project/input")
 
-    assert "a link leads it out" in host.inside("true", "--read", "input", status=125).stderr
+    for path in "input", "input/file", "~/alias":
+        assert "a link leads it out" in host.inside("true", "--read", path, status=125).stderr
     assert host.inside("cat input/file", "--read", data).stdout == "old\n"
 
 

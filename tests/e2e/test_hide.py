@@ -106,12 +106,12 @@ def test_write_over_a_hidden_file_is_named_and_dropped(host):
 @pytest.mark.parametrize("flags", [["--apply"], ["--workspace", "direct"]])
 def test_hidden_link_hides_its_target_in_later_runs_too(host, flags):
     plant(host, "secrets/key")
-    host.outside("ln -s secrets/key .env")
+    host.outside("ln -s secrets middle; ln -s middle/key .env")
 
-    host.inside("rm .env || :; ln -sfn elsewhere .env || :", *flags)
+    host.inside("rm .env middle || :; ln -sfn elsewhere .env || :", *flags)
 
     assert readable(host, *flags) == set()
-    assert readable(host, "--show", ".env") == {".env", "secrets/key"}
+    assert readable(host, "--show", ".env") == {".env", "middle/key", "secrets/key"}
 
 
 @pytest.mark.parametrize("mode", MODES)
