@@ -15,7 +15,8 @@
 
 enum {
     SIGNATURE_SIZE = 4,
-    STATUS_BEFORE_MODE = 24, /* two times, device and inode */
+    CHANGE_TIME_SIZE = 8,
+    STATUS_BEFORE_MODE = 12, /* nanoseconds, device and inode */
     OWNER_SIZE = 8,
     FLAG_EXTENDED = 0x4000,
     FLAG_NAME_LENGTH = 0x0fff,
@@ -41,6 +42,8 @@ static bool read_entry(Reader *reader, uint32_t version, size_t hash_size, Buffe
                        GitIndexEntry *entry)
 {
     size_t left_before = reader->left;
+    reader_bytes(reader, CHANGE_TIME_SIZE);
+    entry->modified = reader_u32(reader);
     reader_bytes(reader, STATUS_BEFORE_MODE);
     entry->mode = reader_u32(reader);
     reader_bytes(reader, OWNER_SIZE);

@@ -11,7 +11,8 @@ typedef struct {
     const char *path;
     uint32_t mode;
     uint32_t size;
-    uint32_t flags; /* the merge stage and marks such as skip-worktree */
+    uint32_t modified; /* in seconds */
+    uint32_t flags;    /* the merge stage and marks such as skip-worktree */
     const unsigned char *object;
 } GitIndexEntry;
 

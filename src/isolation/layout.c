@@ -13,6 +13,7 @@ static void mount_done(Mount *mount)
 {
     for (size_t i = 0; i < mount->stand_in_count; i++) {
         free(mount->stand_ins[i].path);
+        free(mount->stand_ins[i].target);
     }
     free(mount->stand_ins);
     list_done(&mount->removed);

@@ -33,12 +33,13 @@ typedef enum {
     MOUNT_TERMINALS,
 } MountKind;
 
-/* A blank file in place of a hidden one that git tracks, with the mode and size that git expects.
- */
+/* What git expects to find in place of something hidden that it tracks. A file is blank. */
 typedef struct {
-    char *path; /* below the mount; "" for a mask that is itself the file */
-    mode_t mode;
+    char *path;  /* below the mount; "" for a mask that is itself the file */
+    mode_t mode; /* type and permissions */
     uint32_t size;
+    time_t modified;
+    char *target; /* of a link */
 } StandIn;
 
 typedef struct {

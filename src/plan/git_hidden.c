@@ -33,7 +33,6 @@ typedef struct {
     List untracked;
     List submodules; /* those that hold something hidden */
     char *previous;  /* the entry before this one */
-    char *missed;    /* a hidden entry that can have no stand-in */
     bool reads_whole_index;
 } Survey;
 
@@ -44,7 +43,6 @@ static void survey_done(Survey *survey)
     list_done(&survey->untracked);
     list_done(&survey->submodules);
     free(survey->previous);
-    free(survey->missed);
 }
 
 static void add_stand_in(Survey *survey, const GitIndexEntry *entry)
@@ -57,17 +55,23 @@ static void add_stand_in(Survey *survey, const GitIndexEntry *entry)
         (mount->kind != MOUNT_STAGED && mount->kind != MOUNT_MASK)) {
         return;
     }
-    /* An empty directory is what git expects of a submodule that was never fetched. */
-    if ((entry->mode & S_IFMT) == GITLINK && text_equals(path, mount->path)) {
-        return;
-    }
-    if (!S_ISREG(entry->mode) || !S_ISREG(status.st_mode)) {
-        text_replace(&survey->missed, entry->path);
-        return;
-    }
 
-    mode_t mode = entry->mode & S_IXUSR ? 0755 : 0644;
-    StandIn stand_in = {text_copy(path_below(path, mount->path)), mode, entry->size};
+    StandIn stand_in = {
+        .mode = S_IFREG | (entry->mode & S_IXUSR ? 0755 : 0644),
+        .size = entry->size,
+        .modified = entry->modified,
+    };
+    if (S_ISDIR(status.st_mode)) {
+        /* An empty directory is what git expects of a submodule that was never fetched. */
+        stand_in.mode = S_IFDIR | 0755;
+    } else if (S_ISLNK(status.st_mode)) {
+        stand_in.mode = S_IFLNK;
+        stand_in.target = read_link(AT_FDCWD, path);
+        if (!stand_in.target) {
+            return;
+        }
+    }
+    stand_in.path = text_copy(path_below(path, mount->path));
     APPEND(mount->stand_ins, mount->stand_in_count, stand_in);
     list_add(&survey->tracked, entry->path);
 }
@@ -135,11 +139,6 @@ static void read_index(Survey *survey)
                                          "try: git update-index --no-split-index",
                                          survey->hidden.items[0]));
     }
-    if (survey->missed) {
-        list_adopt(warnings, text_format("%s is hidden and is no plain file, so git will show it "
-                                         "as deleted; hide less, or use --show",
-                                         survey->missed));
-    }
 
     for (size_t i = 0; i < survey->hidden.count; i++) {
         const char *path = survey->hidden.items[i];
@@ -195,6 +194,10 @@ static void place_settings(const Survey *survey)
                   "[core]\n\tattributesFile = %s\n\texcludesFile = %s\n"
                   "[filter \"cordon-hidden\"]\n\tclean = git cat-file blob :0:%%f\n",
                   attributes_path, excludes_path);
+    /* A stand-in can match only the size and the second; else `git reset --hard` rewrites it. */
+    if (survey->tracked.count > 0) {
+        buffer_add_text(&config, "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n");
+    }
     AUTO_FREE char *config_path = place_setting(disguise, "config", &config);
 
     AUTO_BUFFER Buffer condition = {0};

@@ -56,7 +56,9 @@ def test_everyday_git_passes_hidden_files_by(repository, mode):
     [
         "git update-index --index-version 4",
         "echo '* text=auto eol=crlf' > .gitattributes; git add .; git commit -qm attributes",
-        "git update-index --split-index; git update-index --no-split-index",
+        "ln -s key keys/link; git add .; git commit -qm link",
+        "git clone -q . ../library; git rm -qr keys; "
+        "git -c protocol.file.allow=always submodule -q add ../library keys; git commit -qm keys",
         "git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library; "
         "git commit -qm library",
         "git worktree add -q ../side; mv ../project ../main; mv ../side ../project; "
@@ -76,23 +78,27 @@ def test_status_is_clean_in_unusual_repositories(user, mode, setup):
     assert done.stderr.count("\n") == 1 and WARNING in done.stderr
 
 
-@pytest.mark.parametrize(
-    "setup, warning, remedy",
-    [
-        ("git update-index --split-index", "index is split", "git update-index --no-split-index"),
-        ("ln -s key keys/link; git add .", "keys/link is hidden and is no", "git rm -f keys/link"),
-    ],
-)
-def test_status_that_cannot_be_kept_clean_is_announced(user, setup, warning, remedy):
-    user.write("keys/key", "canary\n")
+def test_split_index_is_announced(user):
+    user.write(".env", "canary\n")
     user.git_init()
-    user.outside(setup)
-    assert warning in user.inside("true", "--hide", "keys").stderr
+    user.outside("git update-index --split-index")
+    assert "git update-index --no-split-index" in user.inside("true").stderr
 
-    user.outside(remedy)
+    user.outside("git update-index --no-split-index")
 
-    done = user.inside("git status --porcelain", "--hide", "keys")
-    assert done.stdout == "" and warning not in done.stderr
+    done = user.inside("git status --porcelain")
+    assert done.stdout == "" and "split" not in done.stderr
+
+
+@pytest.mark.parametrize("mode", WRITABLE)
+def test_hard_reset_as_the_first_command_passes_hidden_files_by(host, mode):
+    host.write(".env", "canary\n")
+    host.outside("touch -d yesterday .env")
+    host.git_init()
+
+    done = host.inside("git reset -q --hard; grep canary .env || :", *WRITABLE[mode])
+
+    assert done.stdout == "" and "not kept" not in done.stderr
 
 
 def test_other_repositories_inside_are_left_alone(host):

@@ -61,12 +61,21 @@ int stand_in_write(const StandIn *stand_in, int directory, const char *path)
         return -1;
     }
 
+    if (S_ISDIR(stand_in->mode)) {
+        return make_directories(directory, path, stand_in->mode & PERMISSION_BITS);
+    }
+    if (S_ISLNK(stand_in->mode)) {
+        return symlinkat(stand_in->target, directory, path);
+    }
+
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
     AUTO_CLOSE int fd = openat(directory, path, flags, stand_in->mode & PERMISSION_BITS);
     char lines[BLANK_LINES];
     memset(lines, '\n', sizeof lines);
-    if (fd < 0 || write_all(fd, lines, MIN(sizeof lines, stand_in->size)) < 0) {
+    if (fd < 0 || write_all(fd, lines, MIN(sizeof lines, stand_in->size)) < 0 ||
+        ftruncate(fd, stand_in->size) < 0) {
         return -1;
     }
-    return ftruncate(fd, stand_in->size);
+    struct timespec time = {.tv_sec = stand_in->modified};
+    return futimens(fd, (struct timespec[]){time, time});
 }
