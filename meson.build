@@ -115,4 +115,10 @@ guest = executable(
   install_dir: 'libexec/cordon',
 )
 
+documents = get_option('datadir') / 'doc/cordon'
+install_man('docs/cordon.1')
+install_data('LICENSE', install_dir: documents)
+install_subdir('docs', install_dir: documents, strip_directory: true, exclude_files: 'cordon.1')
+
+subdir('packaging')
 subdir('tests')

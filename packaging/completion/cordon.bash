@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Completion of cordon(1) for bash.
+
+_cordon_offer() {
+    mapfile -t COMPREPLY < <(compgen "$@" -- "$current")
+}
+
+_cordon_offer_files() {
+    compopt -o filenames 2>/dev/null
+    _cordon_offer -f
+}
+
+# Fails if the option takes no value.
+_cordon_offer_value() {
+    case $1 in
+    --workspace) _cordon_offer -W 'staged direct readonly none' ;;
+    --isolation) _cordon_offer -W namespace ;;
+    --network) _cordon_offer -W disabled ;;
+    --image) _cordon_offer -W host ;;
+    --env) _cordon_offer -e ;;
+    --read | --write | --copy | --hide | --show | --policy | --result) _cordon_offer_files ;;
+    --memory | --cpus | --processes | --disk | --timeout | --user | --agent | --task) ;;
+    *) return 1 ;;
+    esac
+}
+
+# The word at position $1 starts the command that is to run inside.
+_cordon_offer_command() {
+    if declare -F _command_offset >/dev/null; then
+        _command_offset "$1"
+    elif ((COMP_CWORD == $1)); then
+        _cordon_offer -c
+    else
+        _cordon_offer_files
+    fi
+}
+
+_cordon_run() {
+    local i
+    for ((i = 2; i < COMP_CWORD; i++)); do
+        if [[ ${COMP_WORDS[i]} == -- ]]; then
+            _cordon_offer_command $((i + 1))
+            return
+        fi
+    done
+
+    # bash makes three words of --name=value.
+    local option=${COMP_WORDS[COMP_CWORD - 1]}
+    if [[ $current == = ]]; then
+        current=
+    elif [[ $option == = ]]; then
+        option=${COMP_WORDS[COMP_CWORD - 2]}
+    fi
+    _cordon_offer_value "$option" || _cordon_offer -W '-- --workspace --read --write --copy --hide
+        --show --env --memory --cpus --processes --disk --timeout --policy --apply --result --user
+        --agent --task --isolation --network --image --help'
+}
+
+_cordon_policy() {
+    if [[ $current == -* ]]; then
+        _cordon_offer -W '--json --help'
+    elif ((COMP_CWORD == 2)); then
+        _cordon_offer -W check
+    else
+        _cordon_offer_files
+    fi
+}
+
+_cordon() {
+    local current=${COMP_WORDS[COMP_CWORD]}
+    COMPREPLY=()
+    if ((COMP_CWORD == 1)); then
+        _cordon_offer -W 'run diff apply discard trust policy audit doctor --help --version'
+        return
+    fi
+
+    case ${COMP_WORDS[1]} in
+    run) _cordon_run ;;
+    diff) _cordon_offer -W '--stat --json --help' ;;
+    apply | doctor) _cordon_offer -W '--json --help' ;;
+    discard) _cordon_offer -W '--all --help' ;;
+    trust) _cordon_offer -W --help ;;
+    policy) _cordon_policy ;;
+    audit) _cordon_offer -W 'verify --json --help' ;;
+    esac
+}
+
+complete -F _cordon cordon
