@@ -5,6 +5,11 @@
 #include "base/text.h"
 #include "git/repository.h"
 
+mode_t carried_mode(mode_t mode)
+{
+    return mode & (S_IFMT | PERMISSION_BITS | (S_ISDIR(mode) ? S_ISVTX : 0));
+}
+
 const char *change_verb(const Change *change)
 {
     if (change->old_mode == 0) {
@@ -37,8 +42,7 @@ bool change_opens_to_all(const Change *change)
 
 bool change_only_keeps_mode(const Change *change)
 {
-    return S_ISDIR(change->new_mode) &&
-           change->new_mode == (change->old_mode & (S_IFMT | PERMISSION_BITS));
+    return S_ISDIR(change->new_mode) && change->new_mode == carried_mode(change->old_mode);
 }
 
 char *change_label(const Stage *stage, const Change *change)
@@ -114,7 +118,7 @@ bool change_is_on_host(const Roots *roots, const Change *change, const struct st
 {
     int host_root = roots->hosts[change->root];
     int upper_root = roots->uppers[change->root];
-    if ((host->st_mode & (S_IFMT | PERMISSION_BITS)) != change->new_mode) {
+    if (carried_mode(host->st_mode) != change->new_mode) {
         return false;
     }
 

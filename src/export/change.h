@@ -5,6 +5,9 @@
 
 #include "export/roots.h"
 
+/* The part of a mode that a change carries: type, permissions, and a directory's sticky bit. */
+mode_t carried_mode(mode_t mode);
+
 /* "added", "deleted" or "modified". */
 const char *change_verb(const Change *change);
 

@@ -98,7 +98,7 @@ static char *remark_on_omission(const Stage *stage, const Roots *roots, const Ch
     AUTO_FREE char *label = change_label(stage, change);
     mode_t mode = change->new_mode ? change->new_mode : change->old_mode;
     return text_format("not in the patch: %s %s %s (mode %03o)", change_verb(change),
-                       change_type(change), label, mode & PERMISSION_BITS);
+                       change_type(change), label, mode & ALLPERMS);
 }
 
 static void add_kind(const Stage *stage, const Roots *roots, Remark *remark, List *lines)

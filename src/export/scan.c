@@ -65,7 +65,7 @@ static Change describe(const Scan *scan, const char *path, const struct stat *ho
     return (Change){
         .root = scan->root,
         .path = (char *)path,
-        .new_mode = new_mode & (S_IFMT | PERMISSION_BITS),
+        .new_mode = carried_mode(new_mode),
         .old_mode = host->st_mode,
         .old_inode = host->st_ino,
         .old_size = host->st_size,

@@ -214,9 +214,8 @@ static int set_directory_mode(const Place *place)
     if (stat_exactly(place->parent, place->name, &status) < 0) {
         return -1;
     }
-    mode_t kept = status.st_mode & (S_ISGID | S_ISVTX);
-    return change_mode(place->parent, place->name,
-                       kept | (place->change->new_mode & PERMISSION_BITS));
+    mode_t kept = status.st_mode & S_ISGID;
+    return change_mode(place->parent, place->name, kept | (place->change->new_mode & ALLPERMS));
 }
 
 static int step_with_access(const Place *place, Step *step)

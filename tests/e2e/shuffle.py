@@ -59,7 +59,7 @@ def rename():
 
 def chmod():
     os.chmod(pick(stat.S_ISREG), random.choice([0o644, 0o755, 0o600, 0o664]))
-    os.chmod(pick(stat.S_ISDIR), random.choice([0o755, 0o700, 0o775]))
+    os.chmod(pick(stat.S_ISDIR), random.choice([0o755, 0o700, 0o1775]))
 
 
 def remove():

@@ -13,7 +13,8 @@ def project(host):
     host.write("tree/inner/deep/file", "deep\n", 0o755)
     host.write("tree/locked/file", "locked\n", 0o444)
     host.write("other/file", "other\n")
-    host.outside("mkdir empty; ln -s file tree/link; chmod 555 tree/locked; chmod 770 tree/inner")
+    host.outside("mkdir empty; ln -s file tree/link")
+    host.outside("chmod 555 tree/locked; chmod 1770 tree/inner")
     return host
 
 
