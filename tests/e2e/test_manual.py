@@ -1,0 +1,90 @@
+"""The help, the man page and both completions agree with each other and with the program."""
+
+import re
+
+import pytest
+
+from checkout import INSTALLED, output
+
+PROGRAM = INSTALLED / "bin/cordon"
+BASH_COMPLETION = INSTALLED / "share/bash-completion/completions/cordon"
+ZSH_COMPLETION = INSTALLED / "share/zsh/site-functions/_cordon"
+COMMANDS = set(re.findall(r"(?m)^  cordon ([a-z]+)", output(PROGRAM, "--help")))
+
+# zsh completes only on a terminal. This prints what it lists for each line that it is given.
+ZSH_DRIVER = r"""
+zmodload zsh/zpty
+zpty shell zsh -f
+zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -uD; PS1=; LISTMAX=999"
+zpty -w shell "setopt no_auto_menu no_list_ambiguous no_always_last_prompt"
+zpty -w -n shell "$2"$'\C-d\C-u'"echo THE' 'END"$'\n'
+zpty -r shell listed '*THE END*'
+print -r -- $listed
+"""
+
+
+def flags_in(text):
+    return set(re.findall(r"--[a-z]+", text)) - {"--help"}
+
+
+def manual_section(title):
+    page = output("mandoc", "-Tascii", "-Owidth=200", INSTALLED / "share/man/man1/cordon.1")
+    return re.search(rf"(?ms)^{title}\n(.*?)^\S", re.sub(".\b", "", page))[1]
+
+
+def bash_offers(*words):
+    script = """source "$0"; COMP_WORDS=(cordon "$@"); COMP_CWORD=$#; _cordon
+        printf '%s\\n' "${COMPREPLY[@]}" """
+    return set(output("bash", "-c", script, BASH_COMPLETION, *words).split())
+
+
+def zsh_offers(line):
+    environment = {"PATH": "/usr/bin:/bin", "TERM": "vt100"}
+    command = ["zsh", "-fc", ZSH_DRIVER, "zsh", ZSH_COMPLETION.parent, f"cordon {line}"]
+    return output(*command, env=environment, timeout=60)
+
+
+def test_all_name_the_same_commands():
+    assert "run" in COMMANDS
+    assert set(re.findall(r"cordon ([a-z]+)", manual_section("SYNOPSIS"))) == COMMANDS
+    assert bash_offers("") == COMMANDS | {"--help", "--version"}
+    assert set(re.findall(r"([a-z]+) +-- ", zsh_offers(""))) == COMMANDS
+
+
+@pytest.mark.parametrize("command", sorted(COMMANDS))
+def test_all_name_the_same_flags(command):
+    flags = flags_in(output(PROGRAM, command, "--help"))
+    synopsis = "".join(re.findall(rf"cordon {command}\b.*", manual_section("SYNOPSIS")))
+
+    assert flags_in(manual_section("OPTIONS") if command == "run" else synopsis) == flags
+    assert flags_in(" ".join(bash_offers(command, "--"))) == flags
+    assert flags_in(zsh_offers(f"{command} --")) == flags
+
+
+@pytest.mark.parametrize("command", sorted(COMMANDS))
+def test_the_program_knows_each_flag(user, command):
+    def is_known(flag):
+        return "unknown option" not in user.cordon(command, flag, status=None).stderr
+
+    assert not is_known("--nonsense")
+    assert all(is_known(flag) for flag in flags_in(output(PROGRAM, command, "--help")))
+
+
+def test_completion_offers_values_and_the_inner_command():
+    assert bash_offers("run", "--workspace", "") == {"staged", "direct", "readonly", "none"}
+    assert bash_offers("run", "--workspace", "=", "d") == {"direct"}
+    assert bash_offers("run", "--policy", "meson.b") == {"meson.build"}
+    assert bash_offers("run", "--memory", "") == set()
+    assert "printenv" in bash_offers("run", "--apply", "--", "printe")
+    assert "readonly" in zsh_offers("run --workspace ")
+    assert "printenv" in zsh_offers("run --apply -- printe")
+
+
+def test_the_policy_in_the_man_page_is_valid(user):
+    example = manual_section("POLICY FILE").partition("\n\n")[2]
+    user.mkdir(user.home / "datasets")
+    user.mkdir(user.home / ".config/mytool")
+
+    (checked,) = user.records("policy", "check", user.policy(example)[1])
+
+    assert checked["valid"] and "NODE_ENV" in str(checked["policy"])
