@@ -33,9 +33,13 @@ demo:
 	examples/demo $(BUILD)/cordon
 
 test:
-	$(NEED) demo deb test
-	@$(MAKE) all unit
+	$(NEED) demo deb test vm
+	@$(MAKE) all unit $(BUILD)/guest-kernel/initrd
 	tests/e2e/run $(BUILD)
+
+# Where Debian's kernel cannot be had, the tests that need it are skipped, and say so. Not in CI.
+$(BUILD)/guest-kernel/initrd: tests/vm/fetch-kernel tests/vm/init
+	tests/vm/fetch-kernel $(@D) || test -z "$$CI"
 
 unit: $(BUILD)/sanitized/build.ninja
 	meson test -C $(BUILD)/sanitized --print-errorlogs

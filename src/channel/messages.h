@@ -18,7 +18,7 @@ typedef enum {
     MESSAGE_SETUP = 1,      /* value: PROTOCOL_VERSION; payload: GuestSetup */
     MESSAGE_OPEN_TERMINAL,  /* answered by MESSAGE_TERMINAL */
     MESSAGE_EXEC,           /* value: the terminal's stream; payload: Command; three descriptors */
-    MESSAGE_SIGNAL,         /* value: a signal for the command's process group */
+    MESSAGE_SIGNAL,         /* value: a signal for the command */
     MESSAGE_SIGNAL_ALL,     /* value: a signal for every process */
     MESSAGE_LOWER_PRIORITY, /* value: a nice value for every process */
 

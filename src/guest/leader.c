@@ -8,6 +8,12 @@
 
 #include "base/process.h"
 
+void forward_signal(pid_t command, int signal)
+{
+    bool is_private = signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGALRM;
+    kill(is_private ? command : -command, signal);
+}
+
 /*
  * Stopping is how the guest learns that the command has stopped. But whoever continues the command
  * may know nothing of the leader, which must still report its end. So a timer ends the stop.
@@ -27,8 +33,7 @@ static _Noreturn void lead(pid_t command, const sigset_t *signals, timer_t timer
         siginfo_t details;
         int signal = sigwaitinfo(signals, &details);
         if (signal > 0 && signal != SIGCHLD && details.si_code != SI_TIMER) {
-            bool is_private = signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGALRM;
-            kill(is_private ? command : -command, signal);
+            forward_signal(command, signal);
         }
 
         int status = 0;

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
 /*
@@ -12,3 +14,9 @@
  * only in the child, which is then the terminal's foreground job.
  */
 int leader_fork(int terminal, Error *error);
+
+/*
+ * Signals that end or resume a job go to the command's whole process group. The others mean
+ * something to one program, and would kill its children.
+ */
+void forward_signal(pid_t command, int signal);

@@ -14,6 +14,7 @@
 
 #include "base/process.h"
 #include "guest/intercept.h"
+#include "guest/leader.h"
 #include "guest/spawn.h"
 
 enum { MOST_COMMANDS = 64 };
@@ -100,7 +101,7 @@ static void handle_signal(const Guest *guest, const Frame *frame)
     for (size_t i = 0; i < guest->slot_count; i++) {
         const Slot *slot = &guest->slots[i];
         if (slot->stream == frame->stream && slot->spawned.pid > 0) {
-            kill(-slot->spawned.pid, (int)frame->value);
+            forward_signal(slot->spawned.pid, (int)frame->value);
         }
     }
 }

@@ -174,7 +174,7 @@ static void end_processes(Sandbox *sandbox)
     Outcome *outcome = sandbox->outcome;
     Watchdog *watchdog = &sandbox->watchdog;
     outcome->usage.wall_time = clock_steady() - watchdog->started;
-    watchdog_stop(watchdog, outcome->status != 0);
+    watchdog_stop(watchdog, outcome->status);
 
     struct rusage usage = {0};
     instance_kill(&sandbox->instance);

@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -17,6 +18,10 @@ def pytest_sessionstart(session):
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
     if "CORDON_PROGRAM" not in os.environ or "lo" not in interfaces or routes:
         pytest.exit("start these tests with tests/e2e/run, which cuts them off from the network", 2)
+
+    # A shell's background job ignores these, and every command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def make_host(as_root):

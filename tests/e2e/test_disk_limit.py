@@ -65,6 +65,10 @@ def test_one_file_stops_at_the_limit(host):
     assert (host.workspace / "file").stat().st_size <= 4 * MIB + 64 * 1024
 
 
+def test_a_file_too_long_names_the_limit_though_it_takes_no_space(host):
+    assert_ended_by(run(host, "exec truncate -s 64M file", "--disk", "4M"), "disk")
+
+
 def test_empty_files_count(host):
     assert_ended_by(run(host, "seq 400 | xargs touch", "--disk", "1M"), "disk")
     assert_passed(run(host, "seq 100 | xargs touch", "--disk", "1M"))

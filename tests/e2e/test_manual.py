@@ -11,12 +11,13 @@ BASH_COMPLETION = INSTALLED / "share/bash-completion/completions/cordon"
 ZSH_COMPLETION = INSTALLED / "share/zsh/site-functions/_cordon"
 COMMANDS = set(re.findall(r"(?m)^  cordon ([a-z]+)", output(PROGRAM, "--help")))
 
-# zsh completes only on a terminal. This prints what it lists for each line that it is given.
+# zsh completes only on a terminal. Keys wait for the prompt, or the terminal would act on them.
 ZSH_DRIVER = r"""
 zmodload zsh/zpty
 zpty shell zsh -f
-zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -uD; PS1=; LISTMAX=999"
-zpty -w shell "setopt no_auto_menu no_list_ambiguous no_always_last_prompt"
+zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -uD; LISTMAX=999" \
+    "; setopt no_auto_menu no_list_ambiguous no_always_last_prompt; PS1=NOW' 'TYPE"
+zpty -r shell prompt '*NOW TYPE*'
 zpty -w -n shell "$2"$'\C-d\C-u'"echo THE' 'END"$'\n'
 zpty -r shell listed '*THE END*'
 print -r -- $listed
@@ -39,9 +40,9 @@ def bash_offers(*words):
 
 
 def zsh_offers(line):
-    environment = {"PATH": "/usr/bin:/bin", "TERM": "vt100"}
+    environment = {"PATH": "/usr/bin:/bin", "TERM": "xterm"}
     command = ["zsh", "-fc", ZSH_DRIVER, "zsh", ZSH_COMPLETION.parent, f"cordon {line}"]
-    return output(*command, env=environment, timeout=60)
+    return output(*command, env=environment, timeout=20)
 
 
 def test_all_name_the_same_commands():

@@ -68,6 +68,13 @@ def test_a_signal_is_forwarded(host, name):
     assert process.returncode == 7
 
 
+@pytest.mark.parametrize("name, child", [("USR1", 0), ("ALRM", 0), ("TERM", 143)])
+def test_only_a_signal_that_ends_a_job_reaches_the_children(host, name, child):
+    process = start(host, f"trap : {name}; sh -c 'echo ready; exec sleep 1'; echo $?")
+    process.send_signal(signal.Signals["SIG" + name])
+    assert process.communicate(timeout=PATIENCE)[0] == f"{child}\n"
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_changes_are_kept_when_a_signal_ends_the_command(host, number):
     process = start(host, f"echo work >file; {IDLE}")

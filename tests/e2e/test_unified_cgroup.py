@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-TESTS = Path(__file__).resolve().parent.parent
-sys.path.append(str(TESTS / "vm"))
+from checkout import BUILD, SOURCE
+
+sys.path.append(str(SOURCE / "tests/vm"))
 from machine import Machine  # noqa: E402
 
-KERNEL = Path(os.environ.get("CORDON_GUEST_KERNEL", TESTS.parent / "build/guest-kernel"))
+KERNEL = BUILD / "guest-kernel"
 TOP = "/sys/fs/cgroup"
 AS = {"root": "", "user": "env HOME=/home/user setpriv --reuid 1000 --regid 1000 --clear-groups"}
 HOG = "dd if=/dev/zero of=/dev/null bs=96M count=1"

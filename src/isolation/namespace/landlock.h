@@ -1,4 +1,7 @@
-/* Landlock, as a second layer: it would still hold if a mount or a descriptor leaked. */
+/*
+ * Landlock, as a second layer: it would still hold if a descriptor leaked, or if a mount were
+ * writable by mistake.
+ */
 #pragma once
 
 #include "base/error.h"
