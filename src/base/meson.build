@@ -6,6 +6,7 @@ base_sources = files(
   'escape.c',
   'file.c',
   'list.c',
+  'litter.c',
   'memory.c',
   'mounts.c',
   'path.c',

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/litter.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -127,6 +128,7 @@ int tree_copy(int source, int target_directory, const char *name, Error *error)
 typedef struct {
     int top;
     unsigned lifted;
+    Litter litter;
 } Removal;
 
 static int lift(Removal *removal, int parent, const char *name)
@@ -160,6 +162,9 @@ static int remove_children(Removal *removal, int directory, int depth)
 
 static int remove_entry(Removal *removal, int parent, const char *name, int depth)
 {
+    if (litter_has_room(&removal->litter)) {
+        litter_add(&removal->litter, open_exactly(parent, name, O_PATH));
+    }
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT) {
         return 0;
     }
@@ -198,8 +203,10 @@ static int remove_entry(Removal *removal, int parent, const char *name, int dept
 int tree_remove(int directory, const char *name, Error *error)
 {
     Removal removal = {.top = -1};
-    if (remove_entry(&removal, directory, name, 0) < 0) {
-        return fail_errno(error, "cannot remove %s", name);
+    int result = remove_entry(&removal, directory, name, 0);
+    if (result < 0) {
+        error_set_errno(error, "cannot remove %s", name);
     }
-    return 0;
+    litter_done(&removal.litter);
+    return result;
 }

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "base/litter.h"
 #include "base/process.h"
 
 void instance_kill(const Instance *instance)
@@ -26,6 +27,9 @@ void instance_done(Instance *instance)
     instance_reap(instance, NULL);
     channel_done(&instance->channel);
     close_fd(&instance->pidfd);
-    close_fd(&instance->processes);
-    close_fd(&instance->scratch);
+
+    Litter litter = {0};
+    litter_add(&litter, take_fd(&instance->processes));
+    litter_add(&litter, take_fd(&instance->scratch));
+    litter_done(&litter);
 }
