@@ -2,16 +2,20 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "base/memory.h"
 #include "guest/leader.h"
 
 /* Linux 5.19: once the guest has a call, only a fatal signal can take it back. */
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
+
+enum { CHILD_STACK_SIZE = 64 * 1024 };
 
 static int load_filter(const Buffer *filter, unsigned long flags)
 {
@@ -88,6 +92,39 @@ static _Noreturn void become_command(const SpawnRequest *request, int report)
     _exit(number == ENOENT || number == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
 }
 
+typedef struct {
+    const SpawnRequest *request;
+    int report;
+} Birth;
+
+static int enter_child(void *context)
+{
+    const Birth *birth = context;
+    become_command(birth->request, birth->report);
+}
+
+/*
+ * Copying the guest's memory would cost a twentieth of a start, so the child borrows it until it
+ * executes the program. A terminal's leader executes nothing, and needs its own.
+ */
+static pid_t start_child(const SpawnRequest *request, int report)
+{
+    Birth birth = {request, report};
+    if (request->terminal != NO_TERMINAL) {
+        pid_t pid = fork();
+        return pid == 0 ? enter_child(&birth) : pid;
+    }
+
+    /* For a script with no #! line, execvp copies the list of arguments to the stack. */
+    size_t size = CHILD_STACK_SIZE + request->command->arguments.count * sizeof(char *);
+    AUTO_FREE char *stack = reallocate(NULL, size);
+    char **own_environment = environ;
+    pid_t pid = clone(enter_child, stack + size - size % sizeof(max_align_t),
+                      CLONE_VM | CLONE_VFORK | SIGCHLD, &birth);
+    environ = own_environment;
+    return pid;
+}
+
 /* The child's end closes when it executes the program or exits. */
 static int read_reports(Channel *reports, Spawned *spawned, Error *error)
 {
@@ -119,10 +156,7 @@ int spawn_command(const SpawnRequest *request, Spawned *spawned, Error *error)
     CLEANUP(channel_done)
     Channel reports = {.socket = ends[0], .largest_payload = FRAME_LARGEST_FROM_GUEST};
 
-    pid_t pid = fork();
-    if (pid == 0) {
-        become_command(request, ends[1]);
-    }
+    pid_t pid = start_child(request, ends[1]);
     close_fd(&ends[1]);
     if (pid < 0) {
         return fail_errno(error, "cannot start the command");
