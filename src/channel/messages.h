@@ -32,6 +32,8 @@ typedef enum {
 
     /* Between a tier's two halves, before the guest starts; or within the guest. */
     MESSAGE_DESCRIPTORS,
+    MESSAGE_BLUEPRINT, /* payload: Blueprint */
+    MESSAGE_CGROUPS,   /* descriptors for cgroup_join */
 } MessageType;
 
 typedef struct {

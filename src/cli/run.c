@@ -4,7 +4,6 @@
 #include "cli/commands.h"
 #include "cli/result.h"
 #include "cli/run_options.h"
-#include "db/trust.h"
 #include "export/change.h"
 #include "export/review.h"
 
@@ -37,9 +36,8 @@ static void run_task(const RunOptions *options, Outcome *outcome, Result *result
 {
     AUTO_STATE State state = {0};
     Task task = {&options->policy, &options->caller, &options->command};
-    bool has_run = state_open(&state, error) == 0 &&
-                   trust_require_nothing_lost(&state, task.policy, error) == 0 &&
-                   sandbox_run(&state, &task, outcome, error) == 0;
+    bool has_run =
+        state_open(&state, error) == 0 && sandbox_run(&state, &task, outcome, error) == 0;
     for (size_t i = 0; i < outcome->notes.count; i++) {
         notice("%s", outcome->notes.items[i]);
     }

@@ -139,8 +139,9 @@ int database_end(State *state, int result, Error *error)
 void database_tidy(State *state)
 {
     struct stat log;
-    if (!state->database || fstatat(state->directory, DATABASE_NAME "-wal", &log, 0) < 0 ||
-        log.st_size < LONGEST_TIDY_LOG) {
+    Error ignored;
+    if (fstatat(state->directory, DATABASE_NAME "-wal", &log, 0) < 0 ||
+        log.st_size < LONGEST_TIDY_LOG || database_connect(state, &ignored) < 0) {
         return;
     }
 

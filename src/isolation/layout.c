@@ -74,6 +74,11 @@ bool mount_is_from_host(const Mount *mount)
     return mount && mount->kind <= MOUNT_COPY;
 }
 
+bool mount_is_grant(const Mount *mount)
+{
+    return mount_is_from_host(mount) && mount->kind != MOUNT_SYSTEM && mount->kind != MOUNT_DEVICE;
+}
+
 uid_t sandbox_user(void)
 {
     return geteuid() == 0 ? ID_IN_PLACE_OF_ROOT : geteuid();

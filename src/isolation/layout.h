@@ -79,6 +79,9 @@ Mount *layout_find(const Layout *layout, const char *path);
 
 bool mount_is_from_host(const Mount *mount);
 
+/* Whether it is the host's and no part of the system, so that the caller's rights apply to it. */
+bool mount_is_grant(const Mount *mount);
+
 /* The user and group that a sandbox runs as, in its own eyes. Neither is ever 0. */
 uid_t sandbox_user(void);
 gid_t sandbox_group(void);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'blueprint.c',
   'layout.c',
   'namespace/diagnose.c',
   'namespace/identity.c',
@@ -13,11 +14,15 @@ core_sources += files(
   'tier.c',
 )
 
+filter_tools = declare_dependency(
+  sources: files('seccomp/calls.c', 'seccomp/ranges.c'),
+  dependencies: dependency('libseccomp', version: '>= 2.5'),
+)
 filter_generator = executable(
   'generate-filters',
-  base_sources + files('seccomp/calls.c', 'seccomp/generate.c'),
+  base_sources + files('seccomp/generate.c'),
   include_directories: headers,
-  dependencies: dependency('libseccomp', version: '>= 2.5'),
+  dependencies: filter_tools,
   override_options: ['b_sanitize=none'],
 )
 core_sources += custom_target(

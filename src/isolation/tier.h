@@ -5,15 +5,14 @@
 
 #include "base/mounts.h"
 #include "channel/channel.h"
-#include "isolation/layout.h"
+#include "isolation/blueprint.h"
 #include "limits/restraints.h"
 
+/* Filled in as the start goes on. Each step of a tier says what it needs. */
 typedef struct {
-    const Layout *layout;
+    Blueprint blueprint;
     const Restraints *restraints;
     const MountTable *host_mounts;
-    const char *directory; /* the sandbox's own, which holds its stage */
-    bool nested;
 } Launch;
 
 typedef struct {
@@ -29,15 +28,21 @@ typedef struct {
 #define INSTANCE_NONE                                                                              \
     ((Instance){.pidfd = -1, .channel = {.socket = -1}, .processes = -1, .scratch = -1})
 
-/* A start has three steps, so that the caller can work while the kernel does. */
+/* A start has four steps, and the caller works while the sandbox does the slow part of each. */
 typedef struct {
     const char *name;
 
-    /* Makes the first process. The caller must have only one thread. */
+    /*
+     * Makes the first process, in the cgroups if those exist by now. The caller must have only one
+     * thread.
+     */
     int (*create)(const Launch *launch, Instance *instance, Error *error);
 
-    /* Lets it build the boundary. The stage must exist by now. */
+    /* Lets it build the boundary. This needs the blueprint, and the stage. */
     int (*build)(const Launch *launch, Instance *instance, Error *error);
+
+    /* Puts it under the limits. This needs the cgroups, and the host's mounts. */
+    int (*restrain)(const Launch *launch, Instance *instance, Error *error);
 
     /* Waits for the boundary. From then on the guest takes commands. */
     int (*await)(const Launch *launch, Instance *instance, Error *error);

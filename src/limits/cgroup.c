@@ -122,11 +122,27 @@ int cgroup_create(Cgroup *cgroup, const CgroupLimits *limits, Error *error)
 }
 
 /* Moving one thread by `tasks` skips a system-wide lock that costs `cgroup.procs` 12 ms. */
-int cgroup_join(const Cgroup *cgroup, Error *error)
+int cgroup_open_entrances(const Cgroup *cgroup, int *entrances, size_t *count, Error *error)
 {
     for (int i = 0; i < CONTROL_COUNT && !cgroup->hierarchy.is_unified; i++) {
-        if (cgroup->paths[i] && set_text(cgroup->paths[i], "tasks", "0") < 0) {
-            return fail_errno(error, "cannot join the cgroup %s", cgroup->paths[i]);
+        if (!cgroup->paths[i]) {
+            continue;
+        }
+        AUTO_FREE char *path = path_join(cgroup->paths[i], "tasks");
+        int entrance = open(path, O_WRONLY | O_CLOEXEC);
+        if (entrance < 0) {
+            return fail_errno(error, "cannot open %s", path);
+        }
+        entrances[(*count)++] = entrance;
+    }
+    return 0;
+}
+
+int cgroup_join(const int *entrances, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (write_all(entrances[i], "0", 1) < 0) {
+            return -1;
         }
     }
     return 0;

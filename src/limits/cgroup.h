@@ -26,8 +26,12 @@ int cgroup_note(const Cgroup *cgroup, const char *directory, Error *error);
 /* Makes the cgroups. Where the system refuses one, its path becomes NULL. */
 int cgroup_create(Cgroup *cgroup, const CgroupLimits *limits, Error *error);
 
-/* Version 1: moves the calling process, which must have one thread, into the cgroups. */
-int cgroup_join(const Cgroup *cgroup, Error *error);
+/*
+ * Version 1: adds up to CONTROL_COUNT descriptors, with which a process of one thread can join the
+ * cgroups from any mount namespace. cgroup_join moves the caller, or returns -1 and sets errno.
+ */
+int cgroup_open_entrances(const Cgroup *cgroup, int *entrances, size_t *count, Error *error);
+int cgroup_join(const int *entrances, size_t count);
 
 /* Whether the kernel has killed for memory, or refused a process. False without that cgroup. */
 bool cgroup_was_hit(const Cgroup *cgroup, Controller controller);

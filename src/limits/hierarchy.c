@@ -56,7 +56,7 @@ static char *locate(const MountTable *mounts, const char *controller, const char
 }
 
 /* Each line of /proc/self/cgroup is "NUMBER:CONTROLLERS:PATH". */
-static char *find_own(const List *memberships, const MountTable *mounts, const char *controller)
+static const char *find_membership(const List *memberships, const char *controller)
 {
     for (size_t i = 0; i < memberships->count; i++) {
         const char *first = strchr(memberships->items[i], ':');
@@ -66,10 +66,26 @@ static char *find_own(const List *memberships, const MountTable *mounts, const c
         }
         AUTO_FREE char *names = text_copy_part(first + 1, (size_t)(second - first - 1));
         if (controller ? has_word(names, ',', controller) : !*names) {
-            return locate(mounts, controller, second + 1);
+            return second + 1;
         }
     }
     return NULL;
+}
+
+static char *find_own(const List *memberships, const MountTable *mounts, const char *controller)
+{
+    const char *cgroup = find_membership(memberships, controller);
+    return cgroup ? locate(mounts, controller, cgroup) : NULL;
+}
+
+static bool is_unified(const List *memberships)
+{
+    for (int i = 0; i < CONTROL_COUNT; i++) {
+        if (find_membership(memberships, CONTROLLER_NAMES[i])) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static List read_memberships(void)
@@ -206,19 +222,23 @@ static void find_unified(Hierarchy *hierarchy, const MountTable *mounts, const c
     }
 }
 
+bool hierarchy_is_unified(void)
+{
+    AUTO_LIST List memberships = read_memberships();
+    return is_unified(&memberships);
+}
+
 void hierarchy_find(Hierarchy *hierarchy, const MountTable *mounts, const char *name)
 {
     AUTO_LIST List memberships = read_memberships();
-    bool has_version_1 = false;
     for (int i = 0; i < CONTROL_COUNT; i++) {
         AUTO_FREE char *own = find_own(&memberships, mounts, CONTROLLER_NAMES[i]);
-        has_version_1 = has_version_1 || own;
         if (own && access(own, W_OK) == 0) {
             hierarchy->parents[i] = take_text(&own);
         }
     }
 
-    AUTO_FREE char *own = has_version_1 ? NULL : find_own(&memberships, mounts, NULL);
+    AUTO_FREE char *own = is_unified(&memberships) ? find_own(&memberships, mounts, NULL) : NULL;
     if (own) {
         find_unified(hierarchy, mounts, own, name);
     }

@@ -13,6 +13,9 @@ typedef struct {
     char *rearranged;             /* a cgroup that we stepped out of, and must put back; or NULL */
 } Hierarchy;
 
+/* Whether any cgroups would be of version 2, which a process joins cheaply only by being born. */
+bool hierarchy_is_unified(void);
+
 /* Never fails: what cannot be had stays NULL. It may move this process to another cgroup. */
 void hierarchy_find(Hierarchy *hierarchy, const MountTable *mounts, const char *name);
 

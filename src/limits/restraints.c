@@ -57,7 +57,7 @@ static int refuse_watchdogs(const Restraints *restraints, Error *error)
     return 0;
 }
 
-int restraints_create(Restraints *restraints, const RestraintsRequest *request, Error *error)
+int restraints_settle(Restraints *restraints, const RestraintsRequest *request, Error *error)
 {
     Limits *limits = &restraints->limits;
     *limits = *request->limits;
@@ -71,30 +71,47 @@ int restraints_create(Restraints *restraints, const RestraintsRequest *request, 
     restraints->is_stage_in_memory = limits->hard;
     /* By default there is no bound on one file, since it would break sparse files. */
     restraints->largest_file = request->limits->disk ? limits->disk + DISK_SLACK : 0;
+    return 0;
+}
 
+int restraints_make_cgroups(Restraints *restraints, const MountTable *mounts, const char *directory,
+                            Error *error)
+{
+    const Limits *limits = &restraints->limits;
     CgroupLimits held = {limits->memory, restraints->most_tasks, limits->cpus};
-    cgroup_plan(&restraints->cgroup, request->mounts, path_name(request->directory));
-    if (cgroup_note(&restraints->cgroup, request->directory, error) < 0 ||
-        hierarchy_note(&restraints->cgroup.hierarchy, request->directory, error) < 0 ||
+    cgroup_plan(&restraints->cgroup, mounts, path_name(directory));
+    if (cgroup_note(&restraints->cgroup, directory, error) < 0 ||
+        hierarchy_note(&restraints->cgroup.hierarchy, directory, error) < 0 ||
         cgroup_create(&restraints->cgroup, &held, error) < 0) {
         return -1;
     }
     return limits->hard ? refuse_watchdogs(restraints, error) : 0;
 }
 
-static int lower_limit(int resource, uint64_t most)
+static int lower_limit(pid_t pid, enum __rlimit_resource resource, uint64_t most)
 {
     struct rlimit limit;
-    if (getrlimit(resource, &limit) < 0) {
+    if (prlimit(pid, resource, NULL, &limit) < 0) {
         return -1;
     }
     limit.rlim_cur = MIN(limit.rlim_cur, most);
     limit.rlim_max = MIN(limit.rlim_max, most);
-    return setrlimit(resource, &limit);
+    return prlimit(pid, resource, &limit, NULL);
+}
+
+/* A real-time task would be above every fair share, and a cgroup of version 1 refuses it. */
+static int forbid_real_time(pid_t pid)
+{
+    int policy = sched_getscheduler(pid);
+    if ((policy == SCHED_FIFO || policy == SCHED_RR) &&
+        sched_setscheduler(pid, SCHED_OTHER, &(struct sched_param){0}) < 0) {
+        return -1;
+    }
+    return lower_limit(pid, RLIMIT_RTPRIO, 0);
 }
 
 /* This spares the watchdog most of its work. Starting from the current one spreads siblings out. */
-static int keep_to_processors(double cpus)
+static int keep_to_processors(pid_t pid, double cpus)
 {
     cpu_set_t allowed;
     cpu_set_t chosen = {0};
@@ -109,32 +126,33 @@ static int keep_to_processors(double cpus)
             CPU_SET(processor, &chosen);
         }
     }
-    return sched_setaffinity(0, sizeof chosen, &chosen);
+    return sched_setaffinity(pid, sizeof chosen, &chosen);
 }
 
-int restraints_enter(const Restraints *restraints, Error *error)
+int restraints_impose(const Restraints *restraints, pid_t pid, Error *error)
 {
     const Cgroup *cgroup = &restraints->cgroup;
-    if (cgroup_join(cgroup, error) < 0) {
-        return -1;
+    if (forbid_real_time(pid) < 0) {
+        return fail_errno(error, "cannot give the sandbox an ordinary priority");
     }
 
     /* One more than the limit, so that the watchdog can tell "refused" from "just enough". */
     if (!cgroup->paths[CONTROL_PROCESSES] &&
-        lower_limit(RLIMIT_NPROC, restraints->most_tasks + 1) < 0) {
+        lower_limit(pid, RLIMIT_NPROC, restraints->most_tasks + 1) < 0) {
         return fail_errno(error, "cannot limit the sandbox's processes");
     }
-    if (restraints->largest_file && lower_limit(RLIMIT_FSIZE, restraints->largest_file) < 0) {
+    if (restraints->largest_file && lower_limit(pid, RLIMIT_FSIZE, restraints->largest_file) < 0) {
         return fail_errno(error, "cannot limit the sandbox's files");
     }
     if (!cgroup->paths[CONTROL_CPU] && restraints->limits.cpus > 0 &&
-        keep_to_processors(restraints->limits.cpus) < 0) {
+        keep_to_processors(pid, restraints->limits.cpus) < 0) {
         return fail_errno(error, "cannot limit the sandbox's processors");
     }
 
     /* If memory runs out between two looks of the watchdog, the sandbox should go first. */
     if (!cgroup->paths[CONTROL_MEMORY]) {
-        write_setting(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+        AUTO_FREE char *path = text_format("/proc/%d/oom_score_adj", pid);
+        write_setting(AT_FDCWD, path, "1000");
     }
     return 0;
 }

@@ -27,16 +27,22 @@ typedef struct {
 
 typedef struct {
     const Limits *limits;
-    const MountTable *mounts;
-    const char *directory; /* the sandbox's own, which is named for its ID */
+    const char *directory; /* on the disk that will hold the stage */
     bool has_terminal;
 } RestraintsRequest;
 
-/* Makes the cgroups. It fails if limits must be hard and only a watchdog could hold one. */
-int restraints_create(Restraints *restraints, const RestraintsRequest *request, Error *error);
+/* Fills in all but the cgroups. */
+int restraints_settle(Restraints *restraints, const RestraintsRequest *request, Error *error);
 
-/* Puts the calling process, and all that it starts, under the limits that the kernel holds. */
-int restraints_enter(const Restraints *restraints, Error *error);
+/*
+ * `directory` is the sandbox's own, which is named for its ID. This fails if limits must be hard
+ * and only a watchdog could hold one.
+ */
+int restraints_make_cgroups(Restraints *restraints, const MountTable *mounts, const char *directory,
+                            Error *error);
+
+/* Sets, on a child that has started nothing yet, the limits that its cgroups will not hold. */
+int restraints_impose(const Restraints *restraints, pid_t pid, Error *error);
 
 /* The limit's key under `limits` in a policy; NULL for LIMIT_NONE. */
 const char *limit_name(LimitKind kind);

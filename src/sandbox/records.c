@@ -51,6 +51,9 @@ int record_start(State *state, const Task *task, const Plan *plan, Outcome *outc
         .target = stage->command,
         .decision = decision,
     };
+
+    /* Here, since the sandbox is being built meanwhile and the wait for the disk costs least. */
+    database_tidy(state);
     if (database_begin(state, error) < 0 ||
         database_end(state, write_start(state, &start, &exec, stage, error), error) < 0) {
         return fail_within(error, "cannot write the audit log, so nothing was run");

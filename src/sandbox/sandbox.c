@@ -8,7 +8,6 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "db/database.h"
 #include "db/trust.h"
 #include "export/review.h"
 #include "policy/keys.h"
@@ -60,15 +59,13 @@ static void describe_stage(const Sandbox *sandbox, Stage *stage)
     list_add_all(&stage->hidden, &sandbox->plan.hidden);
 }
 
-static int prepare(Sandbox *sandbox, Error *error)
+static int claim_place(Sandbox *sandbox, Error *error)
 {
     const Policy *policy = sandbox->task->policy;
     Stage *stage = &sandbox->outcome->stage;
     stage->started = clock_wall();
     if (policy_validate(policy, error) < 0 ||
-        (policy->is_project_file && trust_require(sandbox->state, policy, error) < 0) ||
-        plan_make(&sandbox->plan, policy, sandbox->state, error) < 0 ||
-        mount_table_read(&sandbox->host_mounts, error) < 0) {
+        (policy->is_project_file && trust_require(sandbox->state, policy, error) < 0)) {
         return -1;
     }
 
@@ -80,38 +77,75 @@ static int prepare(Sandbox *sandbox, Error *error)
 
     RestraintsRequest request = {
         .limits = &policy->limits,
-        .mounts = &sandbox->host_mounts,
         .directory = sandbox->directory,
         .has_terminal = terminal_is_wanted(),
     };
-    return restraints_create(&sandbox->restraints, &request, error);
+    return restraints_settle(&sandbox->restraints, &request, error);
 }
 
-/* The stage is made, and the log written, while the first process builds the boundary. */
-static int start(Sandbox *sandbox, Error *error)
+static int make_cgroups(Sandbox *sandbox, Error *error)
 {
-    Launch launch = {
-        .layout = &sandbox->plan.layout,
-        .restraints = &sandbox->restraints,
-        .host_mounts = &sandbox->host_mounts,
-        .directory = sandbox->directory,
+    if (mount_table_read(&sandbox->host_mounts, error) < 0) {
+        return -1;
+    }
+    return restraints_make_cgroups(&sandbox->restraints, &sandbox->host_mounts, sandbox->directory,
+                                   error);
+}
+
+static int draw_blueprint(Sandbox *sandbox, Blueprint *blueprint, Error *error)
+{
+    const Restraints *restraints = &sandbox->restraints;
+    if (plan_make(&sandbox->plan, sandbox->task->policy, sandbox->state, error) < 0) {
+        return -1;
+    }
+    *blueprint = (Blueprint){
+        .layout = sandbox->plan.layout,
+        .stage = restraints->is_stage_in_memory ? NULL : sandbox->directory,
+        .scratch_size = restraints->scratch_size,
         .nested = sandbox->task->policy->nested,
     };
+
     sandbox->staging.plan = &sandbox->plan;
     sandbox->staging.directory = sandbox->directory;
-    sandbox->staging.is_in_memory = sandbox->restraints.is_stage_in_memory;
-    if (sandbox->tier->create(&launch, &sandbox->instance, error) < 0 ||
-        staging_prepare(&sandbox->staging, error) < 0 ||
-        sandbox->tier->build(&launch, &sandbox->instance, error) < 0) {
+    sandbox->staging.is_in_memory = restraints->is_stage_in_memory;
+    return staging_prepare(&sandbox->staging, error);
+}
+
+static int record(Sandbox *sandbox, Error *error)
+{
+    Outcome *outcome = sandbox->outcome;
+    if (trust_require_nothing_lost(sandbox->state, sandbox->task->policy, error) < 0) {
         return -1;
     }
 
-    Outcome *outcome = sandbox->outcome;
     outcome->limits = restraints_to_json(&sandbox->restraints);
     describe_stage(sandbox, &outcome->stage);
     int result = record_start(sandbox->state, sandbox->task, &sandbox->plan, outcome, error);
     sandbox->is_recorded = result == 0 || outcome->status == EXIT_NOT_EXECUTABLE;
-    return result < 0 ? -1 : sandbox->tier->await(&launch, &sandbox->instance, error);
+    return result;
+}
+
+/* Each step of the tier comes as early as it can, since the sandbox then works beside us. */
+static int start(Sandbox *sandbox, Error *error)
+{
+    const Tier *tier = sandbox->tier;
+    Instance *instance = &sandbox->instance;
+    Launch launch = {.restraints = &sandbox->restraints, .host_mounts = &sandbox->host_mounts};
+
+    bool are_cgroups_first = hierarchy_is_unified();
+    if ((are_cgroups_first && make_cgroups(sandbox, error) < 0) ||
+        tier->create(&launch, instance, error) < 0) {
+        return -1;
+    }
+    if (draw_blueprint(sandbox, &launch.blueprint, error) < 0 ||
+        tier->build(&launch, instance, error) < 0) {
+        return -1;
+    }
+    if ((!are_cgroups_first && make_cgroups(sandbox, error) < 0) ||
+        tier->restrain(&launch, instance, error) < 0) {
+        return -1;
+    }
+    return record(sandbox, error) < 0 ? -1 : tier->await(&launch, instance, error);
 }
 
 static int arm_watchdog(Sandbox *sandbox, Error *error)
@@ -265,8 +299,10 @@ static int finish(Sandbox *sandbox, int result, Error *error)
     if (sandbox->directory) {
         result = keep_first(sandbox, result, keep_changes(sandbox, &later), &later, error);
     }
+    if (!sandbox->is_recorded) {
+        sandbox->outcome->stage.id = (SandboxId){0};
+    }
     instance_done(&sandbox->instance);
-    database_tidy(sandbox->state);
 
     /* A slow reader can keep the output waiting for long, and Ctrl-C must work meanwhile. */
     supervise_release_signals();
@@ -295,7 +331,7 @@ int sandbox_run(State *state, const Task *task, Outcome *outcome, Error *error)
     outcome->status = EXIT_CORDON_FAILED;
     outcome->isolation = sandbox.tier->name;
 
-    bool has_run = prepare(&sandbox, error) == 0 && start(&sandbox, error) == 0 &&
+    bool has_run = claim_place(&sandbox, error) == 0 && start(&sandbox, error) == 0 &&
                    execute(&sandbox, error) == 0;
     return finish(&sandbox, has_run ? 0 : -1, error);
 }

@@ -21,7 +21,7 @@ typedef struct {
 } Usage;
 
 typedef struct {
-    Stage stage; /* its ID is empty if no sandbox was made */
+    Stage stage; /* its ID is empty if the run was refused before it was recorded */
     int status;  /* the command's own, or that of the limit which ended it */
     LimitKind limit;
     const char *isolation;

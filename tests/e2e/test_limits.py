@@ -284,3 +284,18 @@ def test_killing_the_watchdog_ends_the_task(host):
     os.kill(int(watchdog), signal.SIGKILL)
     assert "watchdog" in cordon.communicate(timeout=30)[1]
     assert cordon.returncode == 125
+
+
+def test_a_real_time_caller_gives_the_task_no_such_priority(root):
+    realtime = ("chrt", "--fifo", "1")
+    if root.execute(*realtime, "true", status=None).returncode != 0:
+        pytest.skip("this cgroup has no real-time budget")
+    script = "chrt -p $$; ulimit -Hr; chrt --fifo 1 true || echo refused"
+    shown = root.execute(*realtime, root.program, "run", "--", "bash", "-c", script).stdout
+    assert "SCHED_OTHER" in shown and shown.endswith("\n0\nrefused\n")
+
+
+def test_the_task_may_use_every_processor_of_its_caller(host):
+    assert host.inside("nproc").stdout == host.outside("nproc").stdout
+    first = str(min(os.sched_getaffinity(0)))
+    assert host.execute("taskset", "-c", first, host.program, "run", "--", "nproc").stdout == "1\n"

@@ -155,3 +155,20 @@ def test_mount_in_the_workspace_is_diagnosed_by_name(host):
 
     assert "another file system is mounted at volume" in run(status=125).stderr
     assert run("--workspace", "readonly").stdout == "seen\n"
+
+
+def test_a_state_directory_without_attributes_is_diagnosed_by_name(user):
+    if os.geteuid() != 0:
+        pytest.skip("only root can mount a file system for the test")
+    user.mkdir(user.state)
+    script = (
+        f"mount -t ramfs -o mode=700 none {user.state}; chown {user.uid} {user.state}; "
+        f'exec setpriv --reuid {user.uid} --regid {user.gid} --clear-groups "$@"'
+    )
+
+    def run(*flags, **options):
+        command = ["unshare", "-m", "sh", "-ec", script, "sh", user.program, "run", *flags]
+        return user.execute(*command, "--", "true", user=0, group=0, **options)
+
+    assert "has no extended attributes; set CORDON_HOME" in run(status=125).stderr
+    run("--workspace", "direct")

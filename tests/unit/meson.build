@@ -3,6 +3,7 @@ support = static_library('support', 'support.c', dependencies: [core, cmocka])
 
 modules = [
   'audit',
+  'blueprint',
   'buffer',
   'channel',
   'decision',
@@ -11,6 +12,7 @@ modules = [
   'error',
   'escape',
   'file',
+  'filters',
   'git_config',
   'git_index',
   'path',
@@ -27,7 +29,7 @@ foreach module : modules
     executable(
       'test_' + module,
       'test_' + module + '.c',
-      dependencies: [core, cmocka],
+      dependencies: [core, cmocka] + (module == 'filters' ? [filter_tools] : []),
       link_with: support,
     ),
     env: {

@@ -1,5 +1,6 @@
 /* The namespace tier, as the supervisor sees it. setup.c is the other half. */
 #include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -13,6 +14,7 @@
 #include "isolation/namespace/setup.h"
 #include "isolation/namespace/sources.h"
 #include "isolation/seccomp/filters.h"
+#include "isolation/tier.h"
 
 /* clone3 only where it is needed: container filters often refuse it whatever its flags. */
 static pid_t clone_first_process(int cgroup, int *pidfd)
@@ -31,6 +33,24 @@ static pid_t clone_first_process(int cgroup, int *pidfd)
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
+/*
+ * A scheduler that saves power, or virtual processors, leaves a new process waiting behind its
+ * parent. The two halves of a start then take turns instead of running side by side.
+ */
+static int move_to_another_processor(pid_t pid)
+{
+    cpu_set_t allowed;
+    int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0) {
+        return 0;
+    }
+
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)current, &others);
+    bool is_moved = sched_setaffinity(pid, sizeof others, &others) == 0;
+    return is_moved ? sched_setaffinity(pid, sizeof allowed, &allowed) : 0;
+}
+
 static int create(const Launch *launch, Instance *instance, Error *error)
 {
     Identity identity;
@@ -46,7 +66,7 @@ static int create(const Launch *launch, Instance *instance, Error *error)
     pid_t pid = clone_first_process(launch->restraints->cgroup.birthplace, &instance->pidfd);
     if (pid == 0) {
         close(ends[0]);
-        setup_run(launch, &identity, ends[1]);
+        setup_run(&identity, ends[1]);
     }
     close_fd(&ends[1]);
     if (pid < 0) {
@@ -55,6 +75,9 @@ static int create(const Launch *launch, Instance *instance, Error *error)
     }
 
     instance->pid = pid;
+    if (move_to_another_processor(pid) < 0) {
+        return fail_errno(error, "cannot give the sandbox all of your processors");
+    }
     return 0;
 }
 
@@ -72,10 +95,21 @@ static int fail_with_first_cause(Instance *instance, Error *error)
 
 static int build(const Launch *launch, Instance *instance, Error *error)
 {
+    AUTO_FRAME Frame frame = {.type = MESSAGE_BLUEPRINT};
+    blueprint_encode(&launch->blueprint, &frame.payload);
+    if (frame.payload.size > FRAME_LARGEST_TO_GUEST) {
+        return fail(error,
+                    "the list of granted and hidden paths is longer than %d bytes; grant or "
+                    "hide their directories instead",
+                    FRAME_LARGEST_TO_GUEST);
+    }
+
     Identity identity;
+    int socket = instance->channel.socket;
     if (identity_choose(&identity, error) < 0 ||
         identity_map(&identity, instance->pid, error) < 0 ||
-        sources_send(launch, &identity, instance->channel.socket, error) < 0) {
+        channel_send(socket, &frame, error) < 0 ||
+        sources_send(&launch->blueprint, &identity, socket, error) < 0) {
         return fail_with_first_cause(instance, error);
     }
     return 0;
@@ -99,11 +133,27 @@ static int refuse_mounts_below_stages(const Layout *layout, const MountTable *ta
     return 0;
 }
 
-static unsigned choose_command_options(const Launch *launch)
+static int restrain(const Launch *launch, Instance *instance, Error *error)
 {
-    unsigned options = landlock_guards_sockets(launch->nested) ? 0 : INTERCEPT_CONNECT;
-    for (size_t i = 0; i < launch->layout->count; i++) {
-        MountKind kind = launch->layout->mounts[i].kind;
+    if (refuse_mounts_below_stages(&launch->blueprint.layout, launch->host_mounts, error) < 0) {
+        return -1;
+    }
+
+    _Static_assert((int)CONTROL_COUNT <= FRAME_MOST_FDS, "one frame carries every cgroup");
+    AUTO_FRAME Frame frame = {.type = MESSAGE_CGROUPS};
+    if (restraints_impose(launch->restraints, instance->pid, error) < 0 ||
+        cgroup_open_entrances(&launch->restraints->cgroup, frame.fds, &frame.fd_count, error) < 0 ||
+        channel_send(instance->channel.socket, &frame, error) < 0) {
+        return fail_with_first_cause(instance, error);
+    }
+    return 0;
+}
+
+static unsigned choose_command_options(const Blueprint *blueprint)
+{
+    unsigned options = landlock_guards_sockets(blueprint->nested) ? 0 : INTERCEPT_CONNECT;
+    for (size_t i = 0; i < blueprint->layout.count; i++) {
+        MountKind kind = blueprint->layout.mounts[i].kind;
         options |= kind == MOUNT_STAGED ? INTERCEPT_RENAME : 0;
 
         /*
@@ -111,15 +161,15 @@ static unsigned choose_command_options(const Launch *launch)
          * capabilities set from a nested namespace, would hand root to any local user.
          */
         if (kind == MOUNT_WRITE && account_is_root()) {
-            options |= REFUSE_SET_ID | (launch->nested ? REFUSE_ATTRIBUTES : 0);
+            options |= REFUSE_SET_ID | (blueprint->nested ? REFUSE_ATTRIBUTES : 0);
         }
     }
     return options;
 }
 
-static int send_setup(const Launch *launch, const Instance *instance, Error *error)
+static int send_setup(const Blueprint *blueprint, const Instance *instance, Error *error)
 {
-    unsigned options = choose_command_options(launch);
+    unsigned options = choose_command_options(blueprint);
     const Filter *filter = &COMMAND_FILTERS[options];
 
     CLEANUP(guest_setup_done) GuestSetup setup = {0};
@@ -127,8 +177,8 @@ static int send_setup(const Launch *launch, const Instance *instance, Error *err
     buffer_add(&setup.filter, filter->instructions, filter->count * sizeof *filter->instructions);
 
     /* Through an overlay, a host socket refuses every connection. */
-    for (size_t i = 0; (options & INTERCEPT_CONNECT) && i < launch->layout->count; i++) {
-        const Mount *mount = &launch->layout->mounts[i];
+    for (size_t i = 0; (options & INTERCEPT_CONNECT) && i < blueprint->layout.count; i++) {
+        const Mount *mount = &blueprint->layout.mounts[i];
         if (mount->kind == MOUNT_PRIVATE || mount->kind == MOUNT_STAGED ||
             mount->kind == MOUNT_SOCKET) {
             list_add(&setup.own_mounts, mount->path);
@@ -142,10 +192,6 @@ static int send_setup(const Launch *launch, const Instance *instance, Error *err
 
 static int await(const Launch *launch, Instance *instance, Error *error)
 {
-    if (refuse_mounts_below_stages(launch->layout, launch->host_mounts, error) < 0) {
-        return -1;
-    }
-
     AUTO_FRAME Frame views = {0};
     if (message_expect(&instance->channel, MESSAGE_DESCRIPTORS, 2, &views, error) < 0) {
         return diagnose(error);
@@ -153,7 +199,16 @@ static int await(const Launch *launch, Instance *instance, Error *error)
     instance->processes = take_fd(&views.fds[0]);
     instance->scratch = take_fd(&views.fds[1]);
 
-    return send_setup(launch, instance, error) < 0 ? fail_with_first_cause(instance, error) : 0;
+    if (send_setup(&launch->blueprint, instance, error) < 0) {
+        return fail_with_first_cause(instance, error);
+    }
+    return 0;
 }
 
-const Tier NAMESPACE_TIER = {.name = "namespace", .create = create, .build = build, .await = await};
+const Tier NAMESPACE_TIER = {
+    .name = "namespace",
+    .create = create,
+    .build = build,
+    .restrain = restrain,
+    .await = await,
+};

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/xattr.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -78,11 +79,28 @@ static int lay_out(const Mount *mount, const Source *source, const char *name)
     return mkdirat(stage, "work", S_IRWXU);
 }
 
+/* The kernel would only log a warning, and then a replaced directory could not be told. */
+static int require_attributes(const Mount *mount, const Source *source, const char *name,
+                              Error *error)
+{
+    if (getxattr(name, "user.overlay.opaque", NULL, 0) >= 0 || errno != ENOTSUP) {
+        return 0;
+    }
+    return fail(error, "cannot stage %s: %s; or use --workspace direct or readonly", mount->path,
+                source->stage < 0
+                    ? "with limits.hard the stage is in memory, which needs Linux 6.6"
+                    : "the state directory's file system has no extended attributes; set "
+                      "CORDON_HOME to a directory on a local disk");
+}
+
 int overlay_build(const Mount *mount, const Source *source, Error *error)
 {
     AUTO_FREE char *name = text_format("%zu", mount->root);
     if (lay_out(mount, source, name) < 0) {
         return fail_errno(error, "cannot lay out the stage of %s", mount->path);
+    }
+    if (require_attributes(mount, source, name, error) < 0) {
+        return -1;
     }
 
     AUTO_FREE char *lower =

@@ -13,12 +13,6 @@
 /* Any directory would do to hold the scratch while the root is built. This one must exist. */
 #define BUILDING_SITE "/dev"
 
-/* The current directory is the scratch. */
-typedef struct {
-    const Layout *layout;
-    int root;
-} Site;
-
 static const char *in_root(const Mount *mount)
 {
     return mount->path + 1;
@@ -182,10 +176,9 @@ static int place(const Site *site, const Mount *mount, const Source *source, Err
     }
 }
 
-static int make_scratch(const Launch *launch)
+static int make_scratch(uint64_t bytes)
 {
-    AUTO_FREE char *size =
-        text_format("size=%llu", (unsigned long long)launch->restraints->scratch_size);
+    AUTO_FREE char *size = text_format("size=%llu", (unsigned long long)bytes);
     const char *const options[] = {size, "mode=0700", NULL};
 
     AUTO_CLOSE int scratch = mount_new("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
@@ -211,23 +204,37 @@ static int pivot(int root)
     return chdir("/");
 }
 
-int root_enter(const Launch *launch, const Source *sources, Error *error)
+/* Places either the grants and all that lies in them, or everything else. */
+static int place_some(const Site *site, const Source *sources, bool wants_grants, Error *error)
 {
-    AUTO_CLOSE int scratch = make_scratch(launch);
-    AUTO_CLOSE int root = scratch < 0 ? -1 : make_root();
-    if (root < 0) {
-        return fail_errno(error, "cannot mount the sandbox's root");
-    }
-
-    Site site = {.layout = launch->layout, .root = root};
-    for (size_t i = 0; i < launch->layout->count; i++) {
-        if (place(&site, &launch->layout->mounts[i], &sources[i], error) < 0) {
+    const char *grant = NULL;
+    for (size_t i = 0; i < site->layout->count; i++) {
+        const Mount *mount = &site->layout->mounts[i];
+        if (!grant || !path_below(mount->path, grant)) {
+            grant = mount_is_grant(mount) ? mount->path : NULL;
+        }
+        if ((grant != NULL) == wants_grants && place(site, mount, &sources[i], error) < 0) {
             return -1;
         }
     }
+    return 0;
+}
 
-    if (pivot(root) < 0) {
-        return fail_errno(error, "cannot enter the sandbox's root");
+int root_begin(Site *site, const Blueprint *blueprint, const Source *sources, Error *error)
+{
+    site->layout = &blueprint->layout;
+    site->scratch = make_scratch(blueprint->scratch_size);
+    site->root = site->scratch < 0 ? -1 : make_root();
+    if (site->root < 0) {
+        return fail_errno(error, "cannot mount the sandbox's root");
     }
-    return take_fd(&scratch);
+    return place_some(site, sources, false, error);
+}
+
+int root_enter(const Site *site, const Source *sources, Error *error)
+{
+    if (place_some(site, sources, true, error) < 0) {
+        return -1;
+    }
+    return pivot(site->root) < 0 ? fail_errno(error, "cannot enter the sandbox's root") : 0;
 }

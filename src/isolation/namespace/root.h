@@ -7,5 +7,16 @@
 
 #include "isolation/namespace/sources.h"
 
-/* Returns a descriptor for the scratch, which stays valid after the root has changed. */
-int root_enter(const Launch *launch, const Source *sources, Error *error);
+/* While the root is built, the current directory is the scratch. Executing the guest closes both.
+ */
+typedef struct {
+    const Layout *layout;
+    int scratch; /* stays valid after the root has changed */
+    int root;
+} Site;
+
+/* Builds what lies outside every grant. The sources of grants may still be missing. */
+int root_begin(Site *site, const Blueprint *blueprint, const Source *sources, Error *error);
+
+/* Adds the grants, and makes this the root of the calling process. */
+int root_enter(const Site *site, const Source *sources, Error *error);

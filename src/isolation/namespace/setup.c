@@ -18,6 +18,7 @@
 #include "isolation/namespace/landlock.h"
 #include "isolation/namespace/root.h"
 #include "isolation/seccomp/filters.h"
+#include "limits/cgroup.h"
 
 static int raise_loopback(void)
 {
@@ -31,9 +32,6 @@ static int make_namespaces(Error *error)
 {
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0) {
         return fail_errno(error, "cannot make the sandbox's namespaces");
-    }
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
-        return fail_errno(error, "cannot make the sandbox's mounts private");
     }
     if (raise_loopback() < 0 || sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0) {
         return fail_errno(error, "cannot set up the sandbox's loopback and name");
@@ -66,33 +64,61 @@ static int install_allowlist(bool nested, Error *error)
     return 0;
 }
 
-static int build_boundary(const Launch *launch, const Identity *identity, Channel *channel,
-                          Frame *views, Error *error)
+static int receive_blueprint(Channel *channel, Blueprint *blueprint, Error *error)
 {
-    if (make_namespaces(error) < 0) {
+    AUTO_FRAME Frame frame = {0};
+    if (message_expect(channel, MESSAGE_BLUEPRINT, 0, &frame, error) < 0) {
         return -1;
     }
+    return blueprint_decode(blueprint, &frame.payload, error);
+}
 
-    AUTO_FREE Source *sources = sources_gather(launch, channel, error);
-    if (!sources || restraints_enter(launch->restraints, error) < 0) {
-        return -1;
+static int join_cgroups(Channel *channel, Error *error)
+{
+    AUTO_FRAME Frame frame = {0};
+    if (channel_await(channel, &frame, error) != CHANNEL_FRAME || frame.type != MESSAGE_CGROUPS) {
+        return fail(error, "the supervisor went away");
+    }
+    if (cgroup_join(frame.fds, frame.fd_count) < 0) {
+        return fail_errno(error, "cannot join the sandbox's cgroups");
     }
     if (unshare(CLONE_NEWCGROUP) < 0) {
         return fail_errno(error, "cannot make the sandbox's cgroup namespace");
     }
-    if (identity_assume(identity, error) < 0) {
-        return -1;
+    return 0;
+}
+
+/* The cgroups come before the grants, since a copy has to count against the memory limit. */
+static int build_root(Site *site, const Blueprint *blueprint, const Identity *identity,
+                      Channel *channel, Error *error)
+{
+    /* Not sooner: planning may have set off an automount, which had to spread to this namespace. */
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
+        return fail_errno(error, "cannot make the sandbox's mounts private");
     }
 
-    mode_t callers_mask = umask(0);
-    int scratch = root_enter(launch, sources, error);
-    umask(callers_mask);
-    if (scratch < 0) {
+    AUTO_FREE Source *sources = sources_open(blueprint, identity, error);
+    if (!sources || identity_assume(identity, error) < 0 ||
+        root_begin(site, blueprint, sources, error) < 0 ||
+        sources_receive(blueprint, channel, sources, error) < 0 ||
+        join_cgroups(channel, error) < 0) {
         return -1;
     }
+    return root_enter(site, sources, error);
+}
+
+static int build_boundary(const Blueprint *blueprint, const Identity *identity, Channel *channel,
+                          Frame *views, Error *error)
+{
+    Site site;
+    mode_t callers_mask = umask(0);
+    if (build_root(&site, blueprint, identity, channel, error) < 0) {
+        return -1;
+    }
+    umask(callers_mask);
 
     views->fds[0] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    views->fds[1] = scratch;
+    views->fds[1] = site.scratch;
     views->fd_count = 2;
     return views->fds[0] < 0 ? fail_errno(error, "cannot open the sandbox's /proc") : 0;
 }
@@ -125,15 +151,17 @@ static int execute_guest(int *socket, Error *error)
     return fail_errno(error, "cannot execute cordon-guest");
 }
 
-static int set_up(const Launch *launch, const Identity *identity, Channel *channel, Error *error)
+static int set_up(const Identity *identity, Channel *channel, Error *error)
 {
     if (setsid() < 0) {
         return fail_errno(error, "cannot leave the caller's session");
     }
     reset_signals();
 
+    CLEANUP(blueprint_done) Blueprint blueprint = {0};
     AUTO_FRAME Frame views = {.type = MESSAGE_DESCRIPTORS};
-    if (build_boundary(launch, identity, channel, &views, error) < 0 ||
+    if (make_namespaces(error) < 0 || receive_blueprint(channel, &blueprint, error) < 0 ||
+        build_boundary(&blueprint, identity, channel, &views, error) < 0 ||
         drop_capabilities(error) < 0) {
         return -1;
     }
@@ -142,8 +170,8 @@ static int set_up(const Launch *launch, const Identity *identity, Channel *chann
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
         return fail_errno(error, "cannot tie the sandbox to its supervisor");
     }
-    if (landlock_enforce(launch->layout, launch->nested, error) < 0 ||
-        install_allowlist(launch->nested, error) < 0 ||
+    if (landlock_enforce(&blueprint.layout, blueprint.nested, error) < 0 ||
+        install_allowlist(blueprint.nested, error) < 0 ||
         channel_send(channel->socket, &views, error) < 0) {
         return -1;
     }
@@ -151,11 +179,11 @@ static int set_up(const Launch *launch, const Identity *identity, Channel *chann
     return execute_guest(&channel->socket, error);
 }
 
-void setup_run(const Launch *launch, const Identity *identity, int socket)
+void setup_run(const Identity *identity, int socket)
 {
-    Channel channel = {.socket = socket};
+    Channel channel = {.socket = socket, .largest_payload = FRAME_LARGEST_TO_GUEST};
     Error error;
-    set_up(launch, identity, &channel, &error);
+    set_up(identity, &channel, &error);
     message_report(channel.socket, MESSAGE_FAILED, &error);
     _exit(EXIT_CORDON_FAILED);
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "isolation/namespace/identity.h"
-#include "isolation/tier.h"
 
-/* Sends one frame on `socket`: its views of the inside, or the reason that it failed. */
-_Noreturn void setup_run(const Launch *launch, const Identity *identity, int socket);
+/*
+ * On `socket` it expects the blueprint, the sources that only root can make, and the cgroups. It
+ * sends one frame: its views of the inside, or the reason that it failed.
+ */
+_Noreturn void setup_run(const Identity *identity, int socket);

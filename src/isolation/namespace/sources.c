@@ -10,8 +10,7 @@
 static int clone_tree(const char *path, uint64_t attributes, Error *error)
 {
     AUTO_CLOSE int fd = open_exactly(AT_FDCWD, path, O_PATH);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0) {
+    if (fd < 0) {
         return fail_errno(error, "cannot open %s", path);
     }
 
@@ -25,7 +24,17 @@ static int clone_tree(const char *path, uint64_t attributes, Error *error)
     return take_fd(&tree);
 }
 
-static int open_source(const Launch *launch, const Mount *mount, Source *source, Error *error)
+static bool comes_from_outside(const Identity *identity, const Mount *mount)
+{
+    return identity->is_borrowed && mount_is_grant(mount);
+}
+
+static bool has_stage_on_disk(const Blueprint *blueprint, const Mount *mount)
+{
+    return mount->kind == MOUNT_STAGED && blueprint->stage;
+}
+
+static int open_source(const Blueprint *blueprint, const Mount *mount, Source *source, Error *error)
 {
     uint64_t attributes = MOUNT_ATTR_NOSUID;
     attributes |= mount->kind == MOUNT_DEVICE ? 0 : MOUNT_ATTR_NODEV;
@@ -35,8 +44,8 @@ static int open_source(const Launch *launch, const Mount *mount, Source *source,
         return -1;
     }
 
-    if (mount->kind == MOUNT_STAGED && !launch->restraints->is_stage_in_memory) {
-        AUTO_FREE char *path = text_format("%s/%zu", launch->directory, mount->root);
+    if (has_stage_on_disk(blueprint, mount)) {
+        AUTO_FREE char *path = text_format("%s/%zu", blueprint->stage, mount->root);
         source->stage = clone_tree(path, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, error);
         return source->stage < 0 ? -1 : 0;
     }
@@ -94,7 +103,7 @@ static int refuse_unmapped(const char *path, Error *error)
 }
 
 /* Unmapped, a tree gives the sandbox only what any user has, which often does for reading. */
-static int map_source(Mapper *mapper, const Launch *launch, const Mount *mount,
+static int map_source(Mapper *mapper, const Blueprint *blueprint, const Mount *mount,
                       const Source *source, Error *error)
 {
     int mapping = find_mapping(mapper, mount->owner, mount->group, error);
@@ -113,83 +122,69 @@ static int map_source(Mapper *mapper, const Launch *launch, const Mount *mount,
     if (mapping < 0) {
         return -1;
     }
-    return map_tree(source->stage, mapping) < 0 ? refuse_unmapped(launch->directory, error) : 0;
+    return map_tree(source->stage, mapping) < 0 ? refuse_unmapped(blueprint->stage, error) : 0;
 }
 
-static bool is_a_grant(const Mount *mount)
+static int send_source(Mapper *mapper, const Blueprint *blueprint, const Mount *mount, int socket,
+                       Error *error)
 {
-    return mount_is_from_host(mount) && mount->kind != MOUNT_SYSTEM && mount->kind != MOUNT_DEVICE;
-}
-
-static int send_source(Mapper *mapper, const Launch *launch, size_t index, int socket, Error *error)
-{
-    const Mount *mount = &launch->layout->mounts[index];
     Source source = {.tree = -1, .stage = -1};
-    int result = open_source(launch, mount, &source, error);
+    int result = open_source(blueprint, mount, &source, error);
 
     AUTO_FRAME Frame frame = {
         .type = MESSAGE_DESCRIPTORS,
-        .stream = (uint32_t)index,
         .fds = {source.tree, source.stage},
         .fd_count = source.stage < 0 ? 1 : 2,
     };
-    if (result < 0 || map_source(mapper, launch, mount, &source, error) < 0) {
+    if (result < 0 || map_source(mapper, blueprint, mount, &source, error) < 0) {
         return -1;
     }
     return channel_send(socket, &frame, error);
 }
 
-int sources_send(const Launch *launch, const Identity *identity, int socket, Error *error)
+int sources_send(const Blueprint *blueprint, const Identity *identity, int socket, Error *error)
 {
     CLEANUP(mapper_done) Mapper mapper = {.identity = identity};
-    for (size_t i = 0; identity->is_borrowed && i < launch->layout->count; i++) {
-        if (is_a_grant(&launch->layout->mounts[i]) &&
-            send_source(&mapper, launch, i, socket, error) < 0) {
-            return -1;
-        }
-    }
-    return message_send(socket, MESSAGE_DESCRIPTORS, 0, 0, error);
-}
-
-static int receive_sources(const Launch *launch, Channel *channel, Source *sources, Error *error)
-{
-    for (;;) {
-        AUTO_FRAME Frame frame = {0};
-        if (channel_await(channel, &frame, error) != CHANNEL_FRAME ||
-            frame.stream >= launch->layout->count) {
-            return fail(error, "the supervisor went away");
-        }
-        if (frame.fd_count == 0) {
-            return 0;
-        }
-        sources[frame.stream].tree = take_fd(&frame.fds[0]);
-        sources[frame.stream].stage = frame.fd_count > 1 ? take_fd(&frame.fds[1]) : -1;
-    }
-}
-
-static int open_remaining(const Launch *launch, Source *sources, Error *error)
-{
-    for (size_t i = 0; i < launch->layout->count; i++) {
-        const Mount *mount = &launch->layout->mounts[i];
-        if (mount_is_from_host(mount) && sources[i].tree < 0 &&
-            open_source(launch, mount, &sources[i], error) < 0) {
+    for (size_t i = 0; i < blueprint->layout.count; i++) {
+        const Mount *mount = &blueprint->layout.mounts[i];
+        if (comes_from_outside(identity, mount) &&
+            send_source(&mapper, blueprint, mount, socket, error) < 0) {
             return -1;
         }
     }
     return 0;
 }
 
-Source *sources_gather(const Launch *launch, Channel *channel, Error *error)
+Source *sources_open(const Blueprint *blueprint, const Identity *identity, Error *error)
 {
-    Source *sources = allocate(launch->layout->count * sizeof *sources);
-    for (size_t i = 0; i < launch->layout->count; i++) {
+    Source *sources = allocate(blueprint->layout.count * sizeof *sources);
+    for (size_t i = 0; i < blueprint->layout.count; i++) {
+        const Mount *mount = &blueprint->layout.mounts[i];
         sources[i] = (Source){.tree = -1, .stage = -1};
-    }
-
-    if (receive_sources(launch, channel, sources, error) < 0 ||
-        open_remaining(launch, sources, error) < 0) {
-        free(sources);
-        return NULL;
+        if (mount_is_from_host(mount) && !comes_from_outside(identity, mount) &&
+            open_source(blueprint, mount, &sources[i], error) < 0) {
+            free(sources);
+            return NULL;
+        }
     }
     return sources;
+}
+
+int sources_receive(const Blueprint *blueprint, Channel *channel, Source *sources, Error *error)
+{
+    for (size_t i = 0; i < blueprint->layout.count; i++) {
+        const Mount *mount = &blueprint->layout.mounts[i];
+        if (!mount_is_from_host(mount) || sources[i].tree >= 0) {
+            continue;
+        }
+
+        AUTO_FRAME Frame frame = {0};
+        size_t count = has_stage_on_disk(blueprint, mount) ? 2 : 1;
+        if (message_expect(channel, MESSAGE_DESCRIPTORS, count, &frame, error) < 0) {
+            return -1;
+        }
+        sources[i].tree = take_fd(&frame.fds[0]);
+        sources[i].stage = count > 1 ? take_fd(&frame.fds[1]) : -1;
+    }
+    return 0;
 }

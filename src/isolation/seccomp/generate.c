@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "isolation/seccomp/calls.h"
 #include "isolation/seccomp/filters.h"
+#include "isolation/seccomp/ranges.h"
 
 enum { SOCKET_TYPE_MASK = 0xf, OPTIMIZE_AS_TREE = 2 };
 
@@ -102,12 +103,29 @@ static void allow_sockets(scmp_filter_ctx filter)
     }
 }
 
+static RangeProgram allow_plain_calls(void)
+{
+    bool is_allowed[RANGES_CALL_LIMIT] = {false};
+    AUTO_LIST List names = list_split(ALLOWED_CALLS, ' ');
+    for (size_t i = 0; i < names.count; i++) {
+        int number = number_of(names.items[i]);
+        require(number < RANGES_CALL_LIMIT, names.items[i]);
+        if (number >= 0) {
+            is_allowed[number] = true;
+        }
+    }
+
+    RangeProgram program = ranges_compile(seccomp_arch_native(), is_allowed);
+    require(program.count > 0, "the allowed calls fall into too many ranges");
+    return program;
+}
+
+/* For the calls that allow_plain_calls has let pass. */
 static scmp_filter_ctx build_allowlist(unsigned options)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     require(filter != NULL, "seccomp_init");
 
-    add_calls(filter, SCMP_ACT_ALLOW, ALLOWED_CALLS);
     add_calls(filter, SCMP_ACT_ERRNO(EPERM), PRIVILEGED_CALLS);
     allow_sockets(filter);
 
@@ -198,6 +216,12 @@ static scmp_filter_ctx build_command_filter(unsigned options)
     return filter;
 }
 
+static void print_instruction(const struct sock_filter *instruction)
+{
+    printf("{%#x, %u, %u, %#x},\n", instruction->code, instruction->jt, instruction->jf,
+           instruction->k);
+}
+
 /* Returns the number of instructions. */
 static size_t print_instructions(scmp_filter_ctx filter)
 {
@@ -210,20 +234,23 @@ static size_t print_instructions(scmp_filter_ctx filter)
     size_t count = 0;
     struct sock_filter instruction;
     while (read(file, &instruction, sizeof instruction) == sizeof instruction) {
-        printf("{%#x, %u, %u, %#x},\n", instruction.code, instruction.jt, instruction.jf,
-               instruction.k);
+        print_instruction(&instruction);
         count++;
     }
     return count;
 }
 
-static void print_table(const char *name, unsigned variants, scmp_filter_ctx (*build)(unsigned))
+static void print_table(const char *name, unsigned variants, const RangeProgram *head,
+                        scmp_filter_ctx (*build)(unsigned))
 {
     printf("const Filter %s[] = {\n", name);
     for (unsigned options = 0; options < variants; options++) {
         scmp_filter_ctx filter = build(options);
         puts("{(const struct sock_filter[]){");
-        size_t count = print_instructions(filter);
+        for (size_t i = 0; i < head->count; i++) {
+            print_instruction(&head->instructions[i]);
+        }
+        size_t count = head->count + print_instructions(filter);
         printf("}, %zu},\n", count);
         seccomp_release(filter);
     }
@@ -237,7 +264,8 @@ int main(void)
     require(seccomp_api_set(API_WITH_NOTIFY) == 0, "libseccomp 2.5 or later is needed");
 
     puts("#include \"isolation/seccomp/filters.h\"");
-    print_table("ALLOWLIST_FILTERS", ALLOWLIST_VARIANTS, build_allowlist);
-    print_table("COMMAND_FILTERS", COMMAND_VARIANTS, build_command_filter);
+    RangeProgram plain_calls = allow_plain_calls();
+    print_table("ALLOWLIST_FILTERS", ALLOWLIST_VARIANTS, &plain_calls, build_allowlist);
+    print_table("COMMAND_FILTERS", COMMAND_VARIANTS, &(RangeProgram){0}, build_command_filter);
     return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

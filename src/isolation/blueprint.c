@@ -1,0 +1,130 @@
+#include "isolation/blueprint.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+enum { HALF_WIDTH = 32 };
+
+static void add_text(Buffer *payload, const char *text)
+{
+    buffer_add(payload, text, strlen(text) + 1);
+}
+
+static char *copy_text(Reader *reader)
+{
+    const char *text = reader_text(reader);
+    return text_copy(text ? text : "");
+}
+
+static void add_optional(Buffer *payload, const char *text)
+{
+    buffer_add_u32(payload, text != NULL);
+    if (text) {
+        add_text(payload, text);
+    }
+}
+
+static char *copy_optional(Reader *reader)
+{
+    return reader_u32(reader) ? copy_text(reader) : NULL;
+}
+
+static void add_u64(Buffer *payload, uint64_t value)
+{
+    buffer_add_u32(payload, (uint32_t)(value >> HALF_WIDTH));
+    buffer_add_u32(payload, (uint32_t)value);
+}
+
+static uint64_t read_u64(Reader *reader)
+{
+    uint64_t high = reader_u32(reader);
+    return high << HALF_WIDTH | reader_u32(reader);
+}
+
+static void add_stand_in(Buffer *payload, const StandIn *stand_in)
+{
+    add_text(payload, stand_in->path);
+    buffer_add_u32(payload, stand_in->mode);
+    buffer_add_u32(payload, stand_in->size);
+    add_u64(payload, (uint64_t)stand_in->modified);
+    add_optional(payload, stand_in->target);
+}
+
+static StandIn read_stand_in(Reader *reader)
+{
+    StandIn stand_in;
+    stand_in.path = copy_text(reader);
+    stand_in.mode = reader_u32(reader);
+    stand_in.size = reader_u32(reader);
+    stand_in.modified = (time_t)read_u64(reader);
+    stand_in.target = copy_optional(reader);
+    return stand_in;
+}
+
+static void add_mount(Buffer *payload, const Mount *mount)
+{
+    buffer_add_u32(payload, mount->kind);
+    add_text(payload, mount->path);
+    add_optional(payload, mount->source);
+    add_optional(payload, mount->text);
+    buffer_add_u32(payload, mount->mode);
+    buffer_add_u32(payload, (uint32_t)mount->root);
+    buffer_add_list(payload, &mount->removed);
+
+    buffer_add_u32(payload, (uint32_t)mount->stand_in_count);
+    for (size_t i = 0; i < mount->stand_in_count; i++) {
+        add_stand_in(payload, &mount->stand_ins[i]);
+    }
+}
+
+static Mount read_mount(Reader *reader)
+{
+    Mount mount = {0};
+    mount.kind = (MountKind)reader_u32(reader);
+    mount.path = copy_text(reader);
+    mount.source = copy_optional(reader);
+    mount.text = copy_optional(reader);
+    mount.mode = reader_u32(reader);
+    mount.root = reader_u32(reader);
+    mount.removed = reader_list(reader);
+
+    for (uint32_t left = reader_u32(reader); left > 0 && !reader->failed; left--) {
+        APPEND(mount.stand_ins, mount.stand_in_count, read_stand_in(reader));
+    }
+    return mount;
+}
+
+void blueprint_encode(const Blueprint *blueprint, Buffer *payload)
+{
+    add_optional(payload, blueprint->stage);
+    add_u64(payload, blueprint->scratch_size);
+    buffer_add_u32(payload, blueprint->nested);
+
+    buffer_add_u32(payload, (uint32_t)blueprint->layout.count);
+    for (size_t i = 0; i < blueprint->layout.count; i++) {
+        add_mount(payload, &blueprint->layout.mounts[i]);
+    }
+}
+
+int blueprint_decode(Blueprint *blueprint, const Buffer *payload, Error *error)
+{
+    Reader reader = reader_over(payload->data, payload->size);
+    blueprint->stage = copy_optional(&reader);
+    blueprint->scratch_size = read_u64(&reader);
+    blueprint->nested = reader_u32(&reader) != 0;
+
+    Layout *layout = &blueprint->layout;
+    for (uint32_t left = reader_u32(&reader); left > 0 && !reader.failed; left--) {
+        APPEND(layout->mounts, layout->count, read_mount(&reader));
+    }
+    return reader.failed || reader.left > 0 ? fail(error, "a blueprint is malformed") : 0;
+}
+
+void blueprint_done(Blueprint *blueprint)
+{
+    layout_done(&blueprint->layout);
+    free(blueprint->stage);
+    *blueprint = (Blueprint){0};
+}
