@@ -38,6 +38,7 @@ void command_encode(const Command *command, Buffer *payload)
     buffer_add_list(payload, &command->arguments);
     buffer_add_list(payload, &command->environment);
     buffer_add(payload, command->directory, strlen(command->directory) + 1);
+    buffer_add_u32(payload, command->is_last);
 }
 
 int command_decode(Command *command, const Buffer *payload, Error *error)
@@ -50,6 +51,7 @@ int command_decode(Command *command, const Buffer *payload, Error *error)
         return fail(error, "a command is incomplete");
     }
     command->directory = text_copy(directory);
+    command->is_last = reader_u32(&reader) != 0;
     return require_end(&reader, error);
 }
 

@@ -50,6 +50,7 @@ typedef struct {
     List arguments; /* at least one */
     List environment;
     char *directory;
+    bool is_last; /* if it succeeds the guest exits, without waiting to be killed */
 } Command;
 
 void command_encode(const Command *command, Buffer *payload);

@@ -22,6 +22,7 @@ enum { MOST_COMMANDS = 64 };
 /* A slot is free once its command has ended and no process uses its filter any more. */
 typedef struct {
     uint32_t stream;
+    bool is_last;
     Spawned spawned;
 } Slot;
 
@@ -32,6 +33,7 @@ typedef struct {
     Connector connector;
     Slot slots[MOST_COMMANDS];
     size_t slot_count;
+    bool is_finished;
 } Guest;
 
 static Slot *find_free_slot(Guest *guest)
@@ -84,6 +86,7 @@ static int handle_exec(Guest *guest, const Frame *frame, Error *error)
         .terminal = frame->value,
     };
     slot->stream = frame->stream;
+    slot->is_last = command.is_last;
     if (spawn_command(&request, &slot->spawned, error) < 0) {
         return -1;
     }
@@ -154,6 +157,8 @@ static int report_child(Guest *guest, pid_t pid, int status, Error *error)
         if (WIFSTOPPED(status)) {
             return message_send(GUEST_CHANNEL_FD, MESSAGE_STOPPED, slot->stream, 0, error);
         }
+        /* After a failure the supervisor counts the processes that are left, to name a limit. */
+        guest->is_finished = guest->is_finished || (slot->is_last && status == 0);
         slot->spawned.pid = 0;
         return message_send(GUEST_CHANNEL_FD, MESSAGE_EXITED, slot->stream,
                             (uint32_t)process_status(status), error);
@@ -226,7 +231,7 @@ static int serve(Guest *guest, Error *error)
     }
 
     int result = 1;
-    while (result > 0) {
+    while (result > 0 && !guest->is_finished) {
         result = serve_once(guest, error);
     }
     return result;

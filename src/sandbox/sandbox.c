@@ -59,16 +59,20 @@ static void describe_stage(const Sandbox *sandbox, Stage *stage)
     list_add_all(&stage->hidden, &sandbox->plan.hidden);
 }
 
+static int admit(const Sandbox *sandbox, Error *error)
+{
+    const Policy *policy = sandbox->task->policy;
+    if (policy_validate(policy, error) < 0) {
+        return -1;
+    }
+    return policy->is_project_file ? trust_require(sandbox->state, policy, error) : 0;
+}
+
 static int claim_place(Sandbox *sandbox, Error *error)
 {
     const Policy *policy = sandbox->task->policy;
     Stage *stage = &sandbox->outcome->stage;
     stage->started = clock_wall();
-    if (policy_validate(policy, error) < 0 ||
-        (policy->is_project_file && trust_require(sandbox->state, policy, error) < 0)) {
-        return -1;
-    }
-
     sweep_abandoned(sandbox->state, sandbox->task->caller->identity);
     if (state_add_sandbox(sandbox->state, &stage->id, error) < 0) {
         return -1;
@@ -132,16 +136,24 @@ static int start(Sandbox *sandbox, Error *error)
     Instance *instance = &sandbox->instance;
     Launch launch = {.restraints = &sandbox->restraints, .host_mounts = &sandbox->host_mounts};
 
-    bool are_cgroups_first = hierarchy_is_unified();
-    if ((are_cgroups_first && make_cgroups(sandbox, error) < 0) ||
-        tier->create(&launch, instance, error) < 0) {
+    /* The first process comes first, unless it has to be born in its cgroup. */
+    bool is_unified = hierarchy_is_unified();
+    if (!is_unified && tier->create(&launch, instance, error) < 0) {
         return -1;
     }
+    if (claim_place(sandbox, error) < 0) {
+        return -1;
+    }
+    if (is_unified &&
+        (make_cgroups(sandbox, error) < 0 || tier->create(&launch, instance, error) < 0)) {
+        return -1;
+    }
+
     if (draw_blueprint(sandbox, &launch.blueprint, error) < 0 ||
         tier->build(&launch, instance, error) < 0) {
         return -1;
     }
-    if ((!are_cgroups_first && make_cgroups(sandbox, error) < 0) ||
+    if ((!is_unified && make_cgroups(sandbox, error) < 0) ||
         tier->restrain(&launch, instance, error) < 0) {
         return -1;
     }
@@ -228,6 +240,7 @@ static void end_processes(Sandbox *sandbox)
 static int execute(Sandbox *sandbox, Error *error)
 {
     const Plan *plan = &sandbox->plan;
+    staging_unmark(&sandbox->staging);
     for (size_t i = 0; i < plan->warnings.count; i++) {
         notice("%s", plan->warnings.items[i]);
     }
@@ -239,7 +252,12 @@ static int execute(Sandbox *sandbox, Error *error)
         return -1;
     }
 
-    Command command = {*sandbox->task->arguments, plan->environment, (char *)plan_directory(plan)};
+    Command command = {
+        .arguments = *sandbox->task->arguments,
+        .environment = plan->environment,
+        .directory = (char *)plan_directory(plan),
+        .is_last = true,
+    };
     Supervision supervision = {
         .instance = &sandbox->instance,
         .streams = &sandbox->streams,
@@ -331,7 +349,7 @@ int sandbox_run(State *state, const Task *task, Outcome *outcome, Error *error)
     outcome->status = EXIT_CORDON_FAILED;
     outcome->isolation = sandbox.tier->name;
 
-    bool has_run = claim_place(&sandbox, error) == 0 && start(&sandbox, error) == 0 &&
-                   execute(&sandbox, error) == 0;
+    bool has_run =
+        admit(&sandbox, error) == 0 && start(&sandbox, error) == 0 && execute(&sandbox, error) == 0;
     return finish(&sandbox, has_run ? 0 : -1, error);
 }

@@ -236,6 +236,11 @@ static int serve_events(Loop *loop, const struct pollfd *watched, Error *error)
     Watchdog *watchdog = loop->job->watchdog;
     Terminal *terminal = &loop->job->streams->terminal;
     if (watched[WATCH_WATCHDOG].revents) {
+        /* It also leaves when the guest does, whose last words may have come since the poll. */
+        if (wait_readable(loop->job->instance->channel.socket, 0) &&
+            wait_readable(watchdog->sandbox.pidfd, 0)) {
+            return 0;
+        }
         loop->job->status = EXIT_BY_SIGNAL + SIGKILL;
         loop->has_ended = true;
         return watchdog->readings->fired || wait_readable(watchdog->sandbox.pidfd, 0)

@@ -43,15 +43,19 @@ static int choose_borrowed_id(const char *map_path, unsigned *id, Error *error)
     return 0;
 }
 
-int identity_choose(Identity *identity, Error *error)
+Identity identity_of_caller(void)
 {
-    *identity = (Identity){
+    return (Identity){
         .is_borrowed = account_is_root(),
         .outer_user = geteuid(),
         .outer_group = getegid(),
         .inner_user = sandbox_user(),
         .inner_group = sandbox_group(),
     };
+}
+
+int identity_borrow(Identity *identity, Error *error)
+{
     if (identity->is_borrowed &&
         (choose_borrowed_id("/proc/self/uid_map", &identity->outer_user, error) < 0 ||
          choose_borrowed_id("/proc/self/gid_map", &identity->outer_group, error) < 0)) {

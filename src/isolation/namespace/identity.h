@@ -18,7 +18,9 @@ typedef struct {
     gid_t inner_group;
 } Identity;
 
-int identity_choose(Identity *identity, Error *error);
+/* Enough for the inside. The outside goes on with identity_borrow, which picks root's outer IDs. */
+Identity identity_of_caller(void);
+int identity_borrow(Identity *identity, Error *error);
 
 /* From outside: fills in the maps of a process's new user namespace. */
 int identity_map(const Identity *identity, pid_t pid, Error *error);

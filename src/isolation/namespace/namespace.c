@@ -53,11 +53,8 @@ static int move_to_another_processor(pid_t pid)
 
 static int create(const Launch *launch, Instance *instance, Error *error)
 {
-    Identity identity;
+    Identity identity = identity_of_caller();
     int ends[2];
-    if (identity_choose(&identity, error) < 0) {
-        return diagnose(error);
-    }
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         return fail_errno(error, "cannot make the sandbox's channel");
     }
@@ -104,9 +101,9 @@ static int build(const Launch *launch, Instance *instance, Error *error)
                     FRAME_LARGEST_TO_GUEST);
     }
 
-    Identity identity;
+    Identity identity = identity_of_caller();
     int socket = instance->channel.socket;
-    if (identity_choose(&identity, error) < 0 ||
+    if (identity_borrow(&identity, error) < 0 ||
         identity_map(&identity, instance->pid, error) < 0 ||
         channel_send(socket, &frame, error) < 0 ||
         sources_send(&launch->blueprint, &identity, socket, error) < 0) {
