@@ -10,9 +10,6 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
 
     "CREATE TABLE trust (path TEXT PRIMARY KEY, digest TEXT NOT NULL) WITHOUT ROWID;"
 
-    "CREATE TABLE memos (name TEXT PRIMARY KEY, stamp TEXT NOT NULL, value TEXT NOT NULL)"
-    " WITHOUT ROWID;"
-
     "CREATE TABLE stages ("
     " id TEXT PRIMARY KEY, phase INTEGER NOT NULL, started INTEGER NOT NULL,"
     " command TEXT NOT NULL, user TEXT, agent TEXT, task TEXT,"

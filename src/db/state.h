@@ -3,6 +3,7 @@
  *
  *   cordon.db    the database
  *   locks        empty; one byte of it is locked for each sandbox that a process is working on
+ *   memos/       answers that can be worked out again
  *   running/ID   a sandbox's files while it runs. If nobody holds its lock, it was abandoned
  *   staged/ID    the same directory, once it holds changes that wait for review
  */

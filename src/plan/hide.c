@@ -12,8 +12,8 @@
 #include "plan/patterns.h"
 #include "plan/placing.h"
 
-/* Listing a directory larger than this takes longer than asking the database. */
-#define LARGE_DIRECTORY (32 * KIB)
+/* Listing a directory larger than this takes longer than reading a memo. */
+#define LARGE_DIRECTORY (8 * KIB)
 
 /* In a direct workspace each one is a mount. */
 enum { MOST_HIDDEN = 4096 };
@@ -46,7 +46,8 @@ static int list_default_names(const char *workspace, List *found, Error *error)
 }
 
 /* A directory's change time moves with every name that comes or goes, once its tick has passed. */
-static int recall_default_names(const char *workspace, State *state, List *found, Error *error)
+static int recall_default_names(const char *workspace, const State *state, List *found,
+                                Error *error)
 {
     struct stat status;
     if (stat(workspace, &status) < 0 || (uint64_t)status.st_size < LARGE_DIRECTORY ||
@@ -77,7 +78,7 @@ static bool leads_to_directory(const char *path)
 }
 
 /* A directory named .env is a Python environment. */
-static int find_defaults(Search *search, State *state, Error *error)
+static int find_defaults(Search *search, const State *state, Error *error)
 {
     const Plan *plan = search->plan;
     AUTO_LIST List names = {0};
@@ -177,7 +178,7 @@ static int find_on_host(Search *search, const char *pattern, Error *error)
     return 0;
 }
 
-static int find_all(Search *search, State *state, Error *error)
+static int find_all(Search *search, const State *state, Error *error)
 {
     const Plan *plan = search->plan;
     bool has_relative = false;
@@ -278,7 +279,7 @@ static void warn_of_loose_masks(Plan *plan)
     }
 }
 
-int plan_hiding(Plan *plan, State *state, Error *error)
+int plan_hiding(Plan *plan, const State *state, Error *error)
 {
     CLEANUP(search_done) Search search = {.plan = plan};
     if (find_all(&search, state, error) < 0) {

@@ -10,7 +10,7 @@
 #include "plan/workspace.h"
 
 /* What is added later replaces what was at the same path, so the user's own grants come last. */
-int plan_make(Plan *plan, const Policy *policy, State *state, Error *error)
+int plan_make(Plan *plan, const Policy *policy, const State *state, Error *error)
 {
     plan->policy = policy;
     if (plan_system(plan, error) < 0 || plan_workspace(plan, error) < 0) {

@@ -24,7 +24,7 @@ typedef struct {
     List warnings;
 } Plan;
 
-int plan_make(Plan *plan, const Policy *policy, State *state, Error *error);
+int plan_make(Plan *plan, const Policy *policy, const State *state, Error *error);
 void plan_done(Plan *plan);
 #define AUTO_PLAN CLEANUP(plan_done)
 

@@ -87,7 +87,7 @@ static void warn(const char *path)
            path);
 }
 
-void history_warn(const Plan *plan, State *state, const Instance *instance)
+void history_warn(const Plan *plan, const State *state, const Instance *instance)
 {
     if (plan->tracked.count > 0) {
         warn(plan->tracked.items[0]);

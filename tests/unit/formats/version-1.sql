@@ -9,8 +9,6 @@ INSERT INTO audit VALUES(3,'2026-12-25T12:48:40.987Z','uid:0','ana','coder','tâ
 INSERT INTO audit VALUES(4,'2026-12-25T12:48:41.014Z','uid:0','ana','coder','tâche','c266d8b855d8','sandbox.stop',NULL,'allow',NULL,'{"exit_code":0,"limit":null,"changes":4}','d4e616988f42a9e6891873557cb9e651c79b9d693ebc136cbf2c9386598f8f3a');
 CREATE TABLE trust (path TEXT PRIMARY KEY, digest TEXT NOT NULL) WITHOUT ROWID;
 INSERT INTO trust VALUES('/srv/project/cordon.yaml','2d28f99d2fad76b0eae4dc599130344afe90d4b006328b2671609aa9e01d41a3');
-CREATE TABLE memos (name TEXT PRIMARY KEY, stamp TEXT NOT NULL, value TEXT NOT NULL) WITHOUT ROWID;
-INSERT INTO memos VALUES('history:/srv/project','b0555f95c70e1955117ab532319a56e2b13b39d8c91236e6880134e2733ebe54','');
 CREATE TABLE stages ( id TEXT PRIMARY KEY, phase INTEGER NOT NULL, started INTEGER NOT NULL, command TEXT NOT NULL, user TEXT, agent TEXT, task TEXT, roots BLOB NOT NULL, hidden BLOB NOT NULL) WITHOUT ROWID;
 INSERT INTO stages VALUES('c266d8b855d8',1,1798202920982910277,'sh -c ''echo newer >changed; rm deleted; git rm -q --cached deleted; touch added''','ana','coder','tâche',X'000000012f7372762f70726f6a65637400',X'000000012f7372762f70726f6a6563742f2e656e7600');
 CREATE TABLE changes ( stage TEXT NOT NULL, position INTEGER NOT NULL, root INTEGER NOT NULL, path TEXT NOT NULL, new_mode INTEGER NOT NULL, old_mode INTEGER NOT NULL, old_inode INTEGER NOT NULL, old_size INTEGER NOT NULL, old_modified INTEGER NOT NULL, old_changed INTEGER NOT NULL, overtaken INTEGER NOT NULL, index_digest TEXT, PRIMARY KEY (stage, position)) WITHOUT ROWID;
