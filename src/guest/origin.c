@@ -86,7 +86,7 @@ int origins_init(Origins *origins, const List *own_mounts, Error *error)
             /* It stays open for good, so that no other socket can inherit its inode's number. */
             GrantedSocket granted = {status.st_dev, status.st_ino};
             APPEND(origins->granted, origins->granted_count, granted);
-            fd = -1;
+            take_fd(&fd);
         }
     }
     return own_mounts->count == 0 ? 0 : list_host_devices(origins, own, own_count, error);

@@ -155,7 +155,7 @@ static void add_literal(Buffer *pattern, const char *path)
         if (strchr("*?[\\", *path)) {
             buffer_add_char(pattern, '\\');
         }
-        buffer_add_char(pattern, strchr(" \t\r\n\"", *path) ? '?' : *path);
+        buffer_add_char(pattern, (char)(strchr(" \t\r\n\"", *path) ? '?' : *path));
     }
 }
 

@@ -310,9 +310,9 @@ static void pass_on_interrupt(const Loop *loop)
     }
     const Terminal *terminal = &loop->job->streams->terminal;
     if (terminal->saw_interrupt_key && tcgetpgrp(terminal->keyboard) == getpgrp()) {
-        atexit(interrupt_job);
+        (void)atexit(interrupt_job);
     } else if (loop->was_interrupted) {
-        atexit(interrupt_self);
+        (void)atexit(interrupt_self);
     }
 }
 

@@ -126,7 +126,8 @@ def test_package_links_its_profile_only_if_the_parser_takes_it(package, tmp_path
 
     output(*dpkg, "--install", package, env=environment)
     assert re.search(r"(?m)^profile cordon ", (root / PROFILE[1:]).read_text())
-    assert (os.readlink(link) if link.is_symlink() else None) == (None if parser_status else PROFILE)
+    target = os.readlink(link) if link.is_symlink() else None
+    assert target == (None if parser_status else PROFILE)
 
     output(*dpkg, "--remove", "cordon", env=environment)
     assert not link.is_symlink() and not (root / "usr").exists()
