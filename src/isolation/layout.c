@@ -69,6 +69,16 @@ Mount *layout_find(const Layout *layout, const char *path)
     return NULL;
 }
 
+bool layout_has(const Layout *layout, MountKind kind)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        if (layout->mounts[i].kind == kind) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool mount_is_from_host(const Mount *mount)
 {
     return mount && mount->kind <= MOUNT_COPY;

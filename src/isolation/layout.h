@@ -77,6 +77,8 @@ void layout_remove(Layout *layout, size_t position);
 /* The deepest mount at or above a path, or NULL. */
 Mount *layout_find(const Layout *layout, const char *path);
 
+bool layout_has(const Layout *layout, MountKind kind);
+
 bool mount_is_from_host(const Mount *mount);
 
 /* Whether it is the host's and no part of the system, so that the caller's rights apply to it. */

@@ -29,6 +29,7 @@ void instance_done(Instance *instance)
     close_fd(&instance->pidfd);
 
     Litter litter = {0};
+    litter_add(&litter, take_fd(&instance->remains));
     litter_add(&litter, take_fd(&instance->processes));
     litter_add(&litter, take_fd(&instance->scratch));
     litter_done(&litter);

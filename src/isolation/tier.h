@@ -23,10 +23,13 @@ typedef struct {
     /* Views of the inside, which come from the tier and not from the guest. */
     int processes; /* its /proc */
     int scratch;   /* the memory that holds its private files, and its stage if that is in memory */
+
+    int remains; /* holds what is slow to take apart, such as its mounts, until the end; or -1 */
 } Instance;
 
 #define INSTANCE_NONE                                                                              \
-    ((Instance){.pidfd = -1, .channel = {.socket = -1}, .processes = -1, .scratch = -1})
+    ((Instance){                                                                                   \
+        .pidfd = -1, .channel = {.socket = -1}, .processes = -1, .scratch = -1, .remains = -1})
 
 /* A start has four steps, and the caller works while the sandbox does the slow part of each. */
 typedef struct {

@@ -240,7 +240,6 @@ static void end_processes(Sandbox *sandbox)
 static int execute(Sandbox *sandbox, Error *error)
 {
     const Plan *plan = &sandbox->plan;
-    staging_unmark(&sandbox->staging);
     for (size_t i = 0; i < plan->warnings.count; i++) {
         notice("%s", plan->warnings.items[i]);
     }

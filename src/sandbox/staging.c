@@ -31,18 +31,6 @@ int staging_prepare(Staging *staging, Error *error)
     return 0;
 }
 
-void staging_unmark(const Staging *staging)
-{
-    for (size_t i = 0; i < staging->plan->roots.count && !staging->is_in_memory; i++) {
-        AUTO_FREE char *work = text_format("%s/%zu/work/work", staging->directory, i);
-        AUTO_FREE char *mark = path_join(work, "incompat");
-        Error ignored;
-        if (chmod(work, S_IRWXU) == 0) {
-            tree_remove(AT_FDCWD, mark, &ignored);
-        }
-    }
-}
-
 static int copy_to_disk(const Roots *roots, int directory, Error *error)
 {
     for (size_t i = 0; i < roots->count; i++) {

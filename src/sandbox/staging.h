@@ -13,11 +13,5 @@ typedef struct {
 
 int staging_prepare(Staging *staging, Error *error);
 
-/*
- * Once the overlays are mounted, removes the mark that each left against a second mount, which
- * never comes. It would have to go in the end, and now the guest is starting anyway.
- */
-void staging_unmark(const Staging *staging);
-
 /* `scratch` is the instance's. If this fails, the stage stays in the phase STAGE_RUNNING. */
 int staging_collect(const Staging *staging, int scratch, Stage *stage, List *notes, Error *error);

@@ -137,3 +137,12 @@ def test_a_kill_at_any_moment_leaves_nothing(host):
     for staged in host.state.glob("staged/*"):
         assert [change["path"] for change in host.records("diff", staged.name)] == ["new"]
     host.cordon("audit", "verify")
+
+
+def test_the_kernel_frees_what_it_was_left_to_close(root):
+    """The state's file system stays busy for as long as the removed stage is held open."""
+    root.mkdir(root.state)
+    script = f"""mount -t tmpfs -o mode=700 none {root.state}
+        {root.program} run --workspace none -- true
+        for try in $(seq 100); do umount {root.state} && exit; sleep 0.05; done; exit 1"""
+    root.execute("unshare", "-m", "sh", "-ec", script)

@@ -149,17 +149,14 @@ static int restrain(const Launch *launch, Instance *instance, Error *error)
 static unsigned choose_command_options(const Blueprint *blueprint)
 {
     unsigned options = landlock_guards_sockets(blueprint->nested) ? 0 : INTERCEPT_CONNECT;
-    for (size_t i = 0; i < blueprint->layout.count; i++) {
-        MountKind kind = blueprint->layout.mounts[i].kind;
-        options |= kind == MOUNT_STAGED ? INTERCEPT_RENAME : 0;
+    options |= layout_has(&blueprint->layout, MOUNT_STAGED) ? INTERCEPT_RENAME : 0;
 
-        /*
-         * What root's sandbox writes on the host may belong to root. A setuid bit there, or file
-         * capabilities set from a nested namespace, would hand root to any local user.
-         */
-        if (kind == MOUNT_WRITE && account_is_root()) {
-            options |= REFUSE_SET_ID | (blueprint->nested ? REFUSE_ATTRIBUTES : 0);
-        }
+    /*
+     * What root's sandbox writes on the host may belong to root. A setuid bit there, or file
+     * capabilities set from a nested namespace, would hand root to any local user.
+     */
+    if (layout_has(&blueprint->layout, MOUNT_WRITE) && account_is_root()) {
+        options |= REFUSE_SET_ID | (blueprint->nested ? REFUSE_ATTRIBUTES : 0);
     }
     return options;
 }
@@ -190,11 +187,16 @@ static int send_setup(const Blueprint *blueprint, const Instance *instance, Erro
 static int await(const Launch *launch, Instance *instance, Error *error)
 {
     AUTO_FRAME Frame views = {0};
-    if (message_expect(&instance->channel, MESSAGE_DESCRIPTORS, 2, &views, error) < 0) {
+    if (message_expect(&instance->channel, MESSAGE_DESCRIPTORS, 3, &views, error) < 0) {
         return diagnose(error);
     }
     instance->processes = take_fd(&views.fds[0]);
     instance->scratch = take_fd(&views.fds[1]);
+
+    /* Whoever unmounts a disk that was written to must be the last, or would not wait for it. */
+    if (!layout_has(&launch->blueprint.layout, MOUNT_WRITE)) {
+        instance->remains = take_fd(&views.fds[2]);
+    }
 
     if (send_setup(&launch->blueprint, instance, error) < 0) {
         return fail_with_first_cause(instance, error);

@@ -119,8 +119,12 @@ static int build_boundary(const Blueprint *blueprint, const Identity *identity, 
 
     views->fds[0] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     views->fds[1] = site.scratch;
-    views->fd_count = 2;
-    return views->fds[0] < 0 ? fail_errno(error, "cannot open the sandbox's /proc") : 0;
+    views->fds[2] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    views->fd_count = 3;
+    if (views->fds[0] < 0 || views->fds[2] < 0) {
+        return fail_errno(error, "cannot open the sandbox's /proc");
+    }
+    return 0;
 }
 
 /* Signals that the supervisor ignores would stay ignored in every command. */
