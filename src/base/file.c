@@ -194,6 +194,14 @@ int list_links_on_the_way(const char *path, List *links)
     return follow(&place, path, links);
 }
 
+char *follow_as_far_as_possible(const char *path)
+{
+    AUTO_LIST List links = {0};
+    char *place = text_copy("/");
+    follow(&place, path, &links);
+    return place;
+}
+
 int change_mode(int directory, const char *path, mode_t mode)
 {
     AUTO_CLOSE int fd = open_exactly(directory, path, O_PATH);

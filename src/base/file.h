@@ -55,6 +55,9 @@ char *read_link(int directory, const char *path);
  */
 int list_links_on_the_way(const char *path, List *links);
 
+/* The real path, or that of the directory where the way to it ends. The caller frees it. */
+char *follow_as_far_as_possible(const char *path);
+
 /* chmod that never follows a link. */
 int change_mode(int directory, const char *path, mode_t mode);
 

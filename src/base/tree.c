@@ -1,9 +1,12 @@
 #include "base/tree.h"
 
+#include <search.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "base/litter.h"
+#include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -72,13 +75,56 @@ static int copy_file(int opened, const struct stat *status, int directory, const
     return futimens(target, (struct timespec[]){status->st_atim, status->st_mtim});
 }
 
+typedef struct {
+    int target;
+    void *first_names; /* a tsearch tree of FirstName, for files that have several */
+} Copy;
+
+typedef struct {
+    dev_t device;
+    ino_t inode;
+    char path[];
+} FirstName;
+
+static int compare_files(const void *left_item, const void *right_item)
+{
+    const FirstName *left = left_item;
+    const FirstName *right = right_item;
+    if (left->device != right->device) {
+        return left->device < right->device ? -1 : 1;
+    }
+    return (left->inode > right->inode) - (left->inode < right->inode);
+}
+
+/* Returns the name under which this file was copied before. If there is none, it notes this one. */
+static const char *find_earlier_name(Copy *copy, const TreeEntry *entry)
+{
+    size_t size = strlen(entry->path) + 1;
+    FirstName *name = allocate(sizeof *name + size);
+    name->device = entry->status.st_dev;
+    name->inode = entry->status.st_ino;
+    memcpy(name->path, entry->path, size);
+
+    FirstName **found = tsearch(name, &copy->first_names, compare_files);
+    if (found && *found == name) {
+        return NULL;
+    }
+    free(name);
+    return found ? (*found)->path : NULL;
+}
+
 static TreeStep copy_entry(const TreeEntry *entry, void *context, Error *error)
 {
-    int target = *(const int *)context;
+    Copy *copy = context;
+    int target = copy->target;
     mode_t mode = entry->status.st_mode;
     int result = 0;
 
-    if (S_ISDIR(mode)) {
+    bool has_others = S_ISREG(mode) && entry->status.st_nlink > 1;
+    const char *earlier = has_others ? find_earlier_name(copy, entry) : NULL;
+    if (earlier) {
+        result = linkat(target, earlier, target, entry->path, 0);
+    } else if (S_ISDIR(mode)) {
         result = mkdirat(target, entry->path, (mode & PERMISSION_BITS) | S_IRWXU);
     } else if (S_ISLNK(mode)) {
         AUTO_FREE char *link = read_link(entry->parent, entry->name);
@@ -118,7 +164,10 @@ int tree_copy(int source, int target_directory, const char *name, Error *error)
     if (target < 0) {
         return fail_errno(error, "cannot open the copy's directory");
     }
-    return tree_walk(source, "", copy_entry, &target, error);
+    Copy copy = {.target = target};
+    int result = tree_walk(source, "", copy_entry, &copy, error);
+    tdestroy(copy.first_names, free);
+    return result;
 }
 
 /*

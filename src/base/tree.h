@@ -25,7 +25,8 @@ typedef TreeStep TreeVisitor(const TreeEntry *entry, void *context, Error *error
  */
 int tree_walk(int directory, const char *path, TreeVisitor *visit, void *context, Error *error);
 
-/* Copies a file, or a directory's files, links and directories, with their modes and times. */
+/* Copies a file, or a directory's files, links and directories, with modes, times and hard links.
+ */
 int tree_copy(int source, int target_directory, const char *name, Error *error);
 
 /* Removes a tree of any depth and any modes. One that is already gone is no error. */

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "export/change.h"
+#include "plan/planted.h"
 
 static bool is_stream(const char *path)
 {
@@ -52,6 +53,19 @@ static int open_stream(const char *path)
     return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
+static int refuse_redirection(const char *directory, Error *error)
+{
+    AUTO_LIST List areas = {0};
+    areas_add_project(&areas, ".");
+    AUTO_FREE char *real = realpath(directory, NULL);
+    if (!real || areas.count == 0) {
+        return 0;
+    }
+    AUTO_FREE char *path =
+        directory[0] == '/' ? text_copy(directory) : path_join(areas.items[0], directory);
+    return refuse_planted_link(&areas, path, real, LINKS_NONE, error);
+}
+
 int result_open(ResultFile *file, const char *path, Error *error)
 {
     file->path = path;
@@ -64,6 +78,9 @@ int result_open(ResultFile *file, const char *path, Error *error)
         return file->stream < 0 ? fail_errno(error, "--result %s", path) : 0;
     }
     AUTO_FREE char *parent = path_parent(path);
+    if (*parent && refuse_redirection(parent, error) < 0) {
+        return fail_within(error, "--result %s", path);
+    }
     file->directory = open(*parent ? parent : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (file->directory < 0 || faccessat(file->directory, ".", W_OK, 0) < 0) {
         close_fd(&file->directory);

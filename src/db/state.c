@@ -7,6 +7,7 @@
 #include "base/account.h"
 #include "base/digest.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 
 bool sandbox_id_parse(const char *text, SandboxId *id)
@@ -59,11 +60,19 @@ static int open_directory(const char *path)
     return directory;
 }
 
-int state_open(State *state, Error *error)
+static char *find_directory(void)
 {
     const char *chosen = getenv("CORDON_HOME");
-    AUTO_FREE char *path =
-        chosen && *chosen ? text_copy(chosen) : account_directory("XDG_STATE_HOME", ".local/state");
+    if (!chosen || !*chosen) {
+        return account_directory("XDG_STATE_HOME", ".local/state");
+    }
+    AUTO_FREE char *here = chosen[0] == '/' ? NULL : getcwd(NULL, 0);
+    return here ? path_join(here, chosen) : text_copy(chosen);
+}
+
+int state_open(State *state, Error *error)
+{
+    AUTO_FREE char *path = find_directory();
     if (!path) {
         return fail(error, "there is no home directory to keep state in; set CORDON_HOME");
     }
@@ -86,6 +95,7 @@ int state_open(State *state, Error *error)
     }
 
     state->path = take_text(&real_path);
+    state->named_path = take_text(&path);
     state->directory = take_fd(&directory);
     state->locks = locks;
     return 0;
@@ -98,6 +108,7 @@ void state_close(State *state)
         close_fd(&state->locks);
         close_fd(&state->directory);
         free(state->path);
+        free(state->named_path);
     }
     *state = (State){0};
 }

@@ -27,7 +27,8 @@ typedef struct {
 bool sandbox_id_parse(const char *text, SandboxId *id);
 
 typedef struct {
-    char *path; /* absolute, with links resolved; NULL until the state is open */
+    char *path;       /* absolute, with links resolved; NULL until the state is open */
+    char *named_path; /* absolute, as the caller spelled it */
     int directory;
     int locks;
     sqlite3 *database; /* NULL until database_connect */

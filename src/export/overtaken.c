@@ -88,6 +88,13 @@ static bool was_deleted_on_host(const Stage *stage, const Roots *roots, const Ch
            !has_other_origin(stage, change, &copy);
 }
 
+/* If its parent was touched too, it may have been moved in, with files that are nowhere else. */
+static bool is_touched_and_doomed(const Stage *stage, const Change *change)
+{
+    return S_ISDIR(change->old_mode) && !S_ISDIR(change->new_mode) &&
+           change->old_changed > stage->started;
+}
+
 void overtaken_find_indirect(Stage *stage, const Roots *roots)
 {
     Parent parent = {0};
@@ -96,7 +103,7 @@ void overtaken_find_indirect(Stage *stage, const Roots *roots)
         look_at_parent(&parent, stage, roots, change);
         if (change->old_mode == 0) {
             change->overtaken = parent.is_touched && was_deleted_on_host(stage, roots, change);
-        } else if (parent.is_moved) {
+        } else if (parent.is_moved || (parent.is_touched && is_touched_and_doomed(stage, change))) {
             change->overtaken = true;
         }
     }

@@ -1,5 +1,7 @@
 #include "export/remarks.h"
 
+#include <string.h>
+
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -12,6 +14,9 @@ enum { MOST_OF_A_KIND = 20 };
 /* Returns a line about the change, or NULL. */
 typedef char *Remark(const Stage *stage, const Roots *roots, const Change *change);
 
+static const char *const OBJECTS[] = {"**/objects/[0-9a-f][0-9a-f]/*", "**/objects/pack/*-*.*",
+                                      NULL};
+
 static bool matches_any(const char *const *patterns, const char *path)
 {
     for (; *patterns; patterns++) {
@@ -20,6 +25,21 @@ static bool matches_any(const char *const *patterns, const char *path)
         }
     }
     return false;
+}
+
+/* NULL for a name such as git~1, which git takes for its own and other programs do not. */
+static const char *path_in_git(const Change *change)
+{
+    if (change->root > 0) {
+        return change->path;
+    }
+    for (const char *rest = change->path; rest; rest = strchr(rest + 1, '/')) {
+        const char *below = path_below(rest + (*rest == '/'), ".git");
+        if (below) {
+            return below;
+        }
+    }
+    return NULL;
 }
 
 /*
@@ -32,8 +52,7 @@ static bool is_routine_git_data(const Change *change)
         "**/hooks/**", "**/config", "**/config.worktree", "**/commondir", "**/.git", NULL,
     };
     static const char *const routine[] = {
-        "**/objects/[0-9a-f][0-9a-f]/*",
-        "**/objects/pack/*",
+        "**/objects/pack/multi-pack-index",
         "**/objects/info/packs",
         "**/objects/info/commit-graph",
         "**/refs/**",
@@ -48,14 +67,20 @@ static bool is_routine_git_data(const Change *change)
         NULL,
     };
 
-    if (change->new_mode == 0 || S_ISDIR(change->new_mode)) {
-        return !S_ISREG(change->old_mode) || !matches_any(steering, change->path);
-    }
-    if (S_ISLNK(change->new_mode)) {
+    const char *path = path_in_git(change);
+    if (!path || S_ISLNK(change->new_mode)) {
         return false;
     }
-    return path_matches("**/hooks/*.sample", change->path) ||
-           (!matches_any(steering, change->path) && matches_any(routine, change->path));
+    bool steers = !*path || matches_any(steering, path);
+    if (change->new_mode == 0 || S_ISDIR(change->new_mode)) {
+        return change->old_mode == 0 || S_ISDIR(change->old_mode) || !steers;
+    }
+    /* An object's name is the hash of its contents, so git never changes one. */
+    if (change->old_mode != 0 && matches_any(OBJECTS, path)) {
+        return false;
+    }
+    return path_matches("**/hooks/*.sample", path) ||
+           (!steers && (matches_any(OBJECTS, path) || matches_any(routine, path)));
 }
 
 static char *remark_on_git(const Stage *stage, const Roots *roots, const Change *change)
@@ -65,8 +90,10 @@ static char *remark_on_git(const Stage *stage, const Roots *roots, const Change 
         return NULL;
     }
     AUTO_FREE char *label = change_label(stage, change);
-    return text_format("%s %s, which may make git run a program (no patch shows it)",
-                       change_verb(change), label);
+    const char *path = path_in_git(change);
+    return text_format("%s %s, which may %s (no patch shows it)", change_verb(change), label,
+                       path && !matches_any(OBJECTS, path) ? "make git run a program"
+                                                           : "change what you check out or run");
 }
 
 static char *remark_on_conflict(const Stage *stage, const Roots *roots, const Change *change)
@@ -101,26 +128,54 @@ static char *remark_on_omission(const Stage *stage, const Roots *roots, const Ch
                        change_type(change), label, mode & ALLPERMS);
 }
 
+static bool is_plain_directory(const Change *change)
+{
+    return S_ISDIR(change->new_mode ? change->new_mode : change->old_mode) &&
+           !change_opens_to_all(change);
+}
+
+/* Only what is harmless is cut short, or decoys could push the one that matters out of sight. */
 static void add_kind(const Stage *stage, const Roots *roots, Remark *remark, List *lines)
 {
-    size_t count = 0;
+    size_t minor = 0;
     for (size_t i = 0; i < stage->change_count; i++) {
-        if (!change_is_worth_listing(stage, roots, i)) {
-            continue;
-        }
-        AUTO_FREE char *line = remark(stage, roots, &stage->changes[i]);
-        if (line && count++ < MOST_OF_A_KIND) {
+        const Change *change = &stage->changes[i];
+        AUTO_FREE char *line =
+            change_is_worth_listing(stage, roots, i) ? remark(stage, roots, change) : NULL;
+        bool is_minor = remark == remark_on_conflict ||
+                        (remark == remark_on_omission && is_plain_directory(change));
+        if (line && (!is_minor || minor++ < MOST_OF_A_KIND)) {
             list_add(lines, line);
         }
     }
-    if (count > MOST_OF_A_KIND) {
-        list_adopt(lines, text_format("and %zu more like those", count - MOST_OF_A_KIND));
+    if (minor > MOST_OF_A_KIND) {
+        list_adopt(lines, text_format("and %zu more like those", minor - MOST_OF_A_KIND));
     }
+}
+
+static size_t count_deleted_history(const Stage *stage)
+{
+    static const char *const names[] = {"**/refs/**", "**/packed-refs", NULL};
+    size_t count = 0;
+    for (size_t i = 0; i < stage->change_count; i++) {
+        const Change *change = &stage->changes[i];
+        const char *path =
+            S_ISREG(change->old_mode) && !S_ISREG(change->new_mode) ? path_in_git(change) : NULL;
+        count += path && (matches_any(OBJECTS, path) || matches_any(names, path));
+    }
+    return count;
 }
 
 void remarks_on_git(const Stage *stage, const Roots *roots, List *lines)
 {
     add_kind(stage, roots, remark_on_git, lines);
+
+    size_t deleted = count_deleted_history(stage);
+    if (deleted > 0) {
+        list_adopt(lines, text_format("deleted %zu of git's objects and references; unless that "
+                                      "was git tidying up, history is lost",
+                                      deleted));
+    }
 }
 
 void remarks_on_patch(const Stage *stage, const Roots *roots, List *lines)

@@ -6,43 +6,19 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/placing.h"
+#include "plan/planted.h"
 
-/*
- * Whoever wrote the workspace chose where its links lead. A trusted "read: [data]" must not come
- * to mean ~/.ssh because a later commit or run made `data` a link.
- */
-static int refuse_link_out_of(const char *area, const List *links, const char *real, Error *error)
-{
-    for (size_t i = 0; i < links->count; i++) {
-        if (path_below(links->items[i], area) && !path_below(real, area)) {
-            return fail(error,
-                        "a link leads it out of %s, where a sandbox can write, to %s; if you mean "
-                        "that, name it instead",
-                        area, real);
-        }
-    }
-    return 0;
-}
-
-static int refuse_planted_link(const Plan *plan, const char *path, const char *real, Error *error)
+/* Even within the workspace, a link could turn a write grant on .git, past the stage. */
+static int refuse_redirection(const Plan *plan, MountKind kind, const char *path, const char *real,
+                              Error *error)
 {
     if (text_equals(path, real)) {
         return 0;
     }
-    AUTO_LIST List links = {0};
-    if (list_links_on_the_way(path, &links) < 0) {
-        return fail(error, "%s", strerror(errno));
-    }
-    if (plan->workspace && refuse_link_out_of(plan->workspace, &links, real, error) < 0) {
-        return -1;
-    }
-    for (size_t i = 0; i < plan->policy->write.count; i++) {
-        AUTO_FREE char *area = realpath(plan->policy->write.items[i], NULL);
-        if (area && refuse_link_out_of(area, &links, real, error) < 0) {
-            return -1;
-        }
-    }
-    return 0;
+    AUTO_LIST List areas = areas_of(plan);
+    bool reaches_host = kind == MOUNT_WRITE || kind == MOUNT_SOCKET;
+    return refuse_planted_link(&areas, path, real, reaches_host ? LINKS_NONE : LINKS_STAY_INSIDE,
+                               error);
 }
 
 static int refuse_wrong_type(MountKind kind, mode_t mode, Error *error)
@@ -79,7 +55,7 @@ static int add_grant(Plan *plan, MountKind kind, const char *path, Error *error)
         return fail(error, "%s", strerror(errno));
     }
     if (refuse_place(plan, real, error) < 0 || refuse_wrong_type(kind, status.st_mode, error) < 0 ||
-        refuse_planted_link(plan, path, real, error) < 0) {
+        refuse_redirection(plan, kind, path, real, error) < 0) {
         return -1;
     }
 
@@ -113,6 +89,21 @@ static void drop_covered_extras(Plan *plan)
     }
 }
 
+/* Else the sandbox could move a read-only or staged tree aside, and put its own in that place. */
+static void pin_protected_trees(Plan *plan)
+{
+    AUTO_LIST List paths = {0};
+    for (size_t i = 0; i < plan->layout.count; i++) {
+        const Mount *mount = &plan->layout.mounts[i];
+        if (mount_is_grant(mount) && mount->kind != MOUNT_WRITE) {
+            list_add(&paths, mount->path);
+        }
+    }
+    for (size_t i = 0; i < paths.count; i++) {
+        pin_parents(plan, paths.items[i]);
+    }
+}
+
 int plan_grants(Plan *plan, Error *error)
 {
     const struct {
@@ -135,5 +126,6 @@ int plan_grants(Plan *plan, Error *error)
         }
     }
     drop_covered_extras(plan);
+    pin_protected_trees(plan);
     return 0;
 }

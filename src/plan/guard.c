@@ -2,7 +2,9 @@
 
 #include "base/account.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "plan/placing.h"
+#include "plan/planted.h"
 
 #define CEILING_PATH "/etc/cordon/policy.yaml"
 
@@ -12,10 +14,12 @@ static bool is_writable_inside(const Plan *plan, const char *path)
     return mount && mount->kind == MOUNT_WRITE;
 }
 
+/* A nested sandbox can rename what is only held in place by a mount. */
 static bool is_any_writable_inside(const Plan *plan, const List *paths)
 {
     for (size_t i = 0; i < paths->count; i++) {
-        if (is_writable_inside(plan, paths->items[i])) {
+        if (is_writable_inside(plan, paths->items[i]) ||
+            (plan->policy->nested && lies_in_writable_grant(plan, paths->items[i]))) {
             return true;
         }
     }
@@ -51,11 +55,29 @@ static int guard_policy_file(Plan *plan, Error *error)
     return 0;
 }
 
-static int conceal_default(Plan *plan, const char *variable, const char *fallback, Error *error)
+/* Whoever replaced a link on the way would choose the log and the trusted policies of later runs.
+ */
+static int conceal_own(Plan *plan, const char *path, Error *error)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (!real) {
+        return refuse_closed_directory(plan, path, error);
+    }
+    if (!text_equals(path, real) && pin_links(plan, path, error) < 0) {
+        return -1;
+    }
+    return conceal(plan, real, error);
+}
+
+static int conceal_default(Plan *plan, const State *state, const char *variable,
+                           const char *fallback, Error *error)
 {
     AUTO_FREE char *path = account_directory(variable, fallback);
-    AUTO_FREE char *real = path && access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
-    return real ? conceal(plan, real, error) : 0;
+    if (!path || text_equals(path, state->named_path) ||
+        (access(path, F_OK) < 0 && means_absent(errno))) {
+        return 0;
+    }
+    return conceal_own(plan, path, error);
 }
 
 int guard_own_files(Plan *plan, const State *state, Error *error)
@@ -78,9 +100,9 @@ int guard_own_files(Plan *plan, const State *state, Error *error)
     }
 
     /* Another run may use the default place while this one has CORDON_HOME. */
-    if (conceal(plan, state->path, error) < 0 ||
-        conceal_default(plan, "XDG_STATE_HOME", ".local/state", error) < 0 ||
-        conceal_default(plan, "XDG_CACHE_HOME", ".cache", error) < 0) {
+    if (conceal_own(plan, state->named_path, error) < 0 ||
+        conceal_default(plan, state, "XDG_STATE_HOME", ".local/state", error) < 0 ||
+        conceal_default(plan, state, "XDG_CACHE_HOME", ".cache", error) < 0) {
         error_advise(error, "that is where Cordon keeps its own state");
         return -1;
     }

@@ -11,6 +11,7 @@
 #include "db/memos.h"
 #include "plan/patterns.h"
 #include "plan/placing.h"
+#include "plan/planted.h"
 
 /* Listing a directory larger than this takes longer than reading a memo. */
 #define LARGE_DIRECTORY (8 * KIB)
@@ -150,16 +151,38 @@ static int refuse_if_meant_for_workspace(const Plan *plan, const char *pattern, 
     return 0;
 }
 
-/* A path of the host may be spelled through links, which the walk of the workspace would miss. */
-static int find_on_host(Search *search, const char *pattern, Error *error)
+static char *absolute_match(const Plan *plan, const char *match)
+{
+    return path_absolute(plan->workspace ? plan->workspace : "/", match);
+}
+
+/* glob passes by what it may not enter, without a word. */
+static int refuse_closed_on_the_way(const Plan *plan, const char *pattern, Error *error)
+{
+    for (const char *slash = strchr(pattern + 1, '/'); slash && slash[1];
+         slash = strchr(slash + 1, '/')) {
+        AUTO_FREE char *start = text_copy_part(pattern, (size_t)(slash - pattern));
+        CLEANUP(globfree) glob_t found = {0};
+        glob(start, GLOB_PERIOD | GLOB_NOSORT, NULL, &found);
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            AUTO_FREE char *path = absolute_match(plan, found.gl_pathv[i]);
+            if (refuse_closed_directory(plan, path, error) < 0) {
+                return -1;
+            }
+        }
+    }
+    return 0;
+}
+
+/* A path may be spelled through links, or lead into .git, and the walk would miss both. */
+static int find_by_path(Search *search, const char *pattern, Error *error)
 {
     CLEANUP(globfree) glob_t found = {0};
-    if (strstr(pattern, "**")) {
-        return fail(error, "hide %s: ** works only in patterns that start in the workspace",
-                    pattern);
+    if (refuse_closed_on_the_way(search->plan, pattern, error) < 0) {
+        return -1;
     }
     if (glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &found) != 0) {
-        return refuse_if_meant_for_workspace(search->plan, pattern, error);
+        return pattern[0] == '/' ? refuse_if_meant_for_workspace(search->plan, pattern, error) : 0;
     }
 
     for (size_t i = 0; i < found.gl_pathc; i++) {
@@ -167,7 +190,7 @@ static int find_on_host(Search *search, const char *pattern, Error *error)
         if (text_equals(name, ".") || text_equals(name, "..")) {
             continue;
         }
-        AUTO_FREE char *path = path_absolute("/", found.gl_pathv[i]);
+        AUTO_FREE char *path = absolute_match(search->plan, found.gl_pathv[i]);
         AUTO_FREE char *real = realpath(path, NULL);
         bool is_directory = leads_to_directory(path);
         if (consider(search, path, is_directory ? S_IFDIR : S_IFREG) && is_directory && real &&
@@ -178,6 +201,19 @@ static int find_on_host(Search *search, const char *pattern, Error *error)
     return 0;
 }
 
+static int find_if_path(Search *search, const char *pattern, Error *error)
+{
+    bool is_on_host = pattern[0] == '/';
+    if (strstr(pattern, "**")) {
+        return is_on_host
+                   ? fail(error, "hide %s: ** works only in patterns that start in the workspace",
+                          pattern)
+                   : 0;
+    }
+    bool is_path = is_on_host || (search->plan->workspace && pattern_is_anchored(pattern));
+    return is_path ? find_by_path(search, pattern, error) : 0;
+}
+
 static int find_all(Search *search, const State *state, Error *error)
 {
     const Plan *plan = search->plan;
@@ -185,7 +221,7 @@ static int find_all(Search *search, const State *state, Error *error)
     for (size_t i = 0; i < plan->policy->hide.count; i++) {
         const char *pattern = plan->policy->hide.items[i];
         has_relative = has_relative || pattern[0] != '/';
-        if (pattern[0] == '/' && find_on_host(search, pattern, error) < 0) {
+        if (find_if_path(search, pattern, error) < 0) {
             return -1;
         }
     }
@@ -208,15 +244,24 @@ static bool holds_shown(const Search *search, const char *directory)
     return false;
 }
 
-/* Hiding a link would hide nothing, so what it leads to is hidden, if that could be a secret. */
+/* A link in the workspace must not take /dev/null, or all of /usr, away. */
+static bool is_too_common(const Plan *plan, const char *path, const char *real)
+{
+    const Mount *outer = layout_find(&plan->layout, real);
+    if (!outer || !plan->workspace || !path_below(path, plan->workspace)) {
+        return false;
+    }
+    return outer->kind == MOUNT_DEVICE || (outer->kind == MOUNT_SYSTEM && leads_to_directory(real));
+}
+
+/* Hiding a link would hide nothing, so what it leads to is hidden. */
 static int conceal_match(Plan *plan, const char *path, Error *error)
 {
     AUTO_FREE char *real = realpath(path, NULL);
-    const Mount *outer = real ? layout_find(&plan->layout, real) : NULL;
-    bool is_link = real && !text_equals(real, path);
-    bool is_common = outer && (outer->kind == MOUNT_SYSTEM || outer->kind == MOUNT_DEVICE);
-    bool is_workspaces = plan->workspace && path_below(path, plan->workspace);
-    if (!real || is_reserved(real) || (is_link && is_common && is_workspaces)) {
+    if (!real) {
+        return refuse_closed_directory(plan, path, error);
+    }
+    if (is_reserved(real) || is_too_common(plan, path, real)) {
         return 0;
     }
     if (plan->hidden.count >= MOST_HIDDEN) {
@@ -225,12 +270,9 @@ static int conceal_match(Plan *plan, const char *path, Error *error)
     }
 
     /* Without the links, the next run would see no reason to hide what they led to. */
-    AUTO_LIST List links = {0};
-    if (is_link && mount_is_from_host(outer) && list_links_on_the_way(path, &links) < 0) {
-        return fail_errno(error, "cannot follow %s, which is to be hidden", path);
-    }
-    for (size_t i = 0; i < links.count; i++) {
-        pin_link(plan, links.items[i]);
+    bool is_in_sight = mount_is_from_host(layout_find(&plan->layout, real));
+    if (!text_equals(real, path) && is_in_sight && pin_links(plan, path, error) < 0) {
+        return -1;
     }
     if (conceal(plan, real, error) < 0) {
         error_advise(error, "make an exception with --show");

@@ -8,6 +8,7 @@ core_sources += files(
   'patterns.c',
   'placing.c',
   'plan.c',
+  'planted.c',
   'system.c',
   'toolchains.c',
   'workspace.c',

@@ -6,6 +6,12 @@
 #include "base/path.h"
 #include "base/text.h"
 
+bool pattern_is_anchored(const char *pattern)
+{
+    const char *slash = strchr(pattern, '/');
+    return slash && slash[strspn(slash, "/")] != '\0';
+}
+
 /* The pattern for path_matches, and the path in the same terms; NULL if it cannot apply. */
 static char *translate(const char *pattern, const Candidate *candidate, const char **subject)
 {
@@ -19,9 +25,7 @@ static char *translate(const char *pattern, const Candidate *candidate, const ch
     if (!*subject) {
         return NULL;
     }
-    const char *slash = strchr(pattern, '/');
-    bool is_anchored = slash && slash[strspn(slash, "/")] != '\0';
-    return is_anchored ? text_copy(plain + 1) : text_format("**%s", plain);
+    return pattern_is_anchored(pattern) ? text_copy(plain + 1) : text_format("**%s", plain);
 }
 
 static bool covers(const char *pattern, const Candidate *candidate)

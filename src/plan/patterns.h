@@ -13,6 +13,9 @@ typedef struct {
     bool is_directory;
 } Candidate;
 
+/* Whether it starts at the top, and not at any depth. */
+bool pattern_is_anchored(const char *pattern);
+
 /* Whether a pattern matches the path itself, or a directory above it. */
 bool patterns_cover(const List *patterns, const Candidate *candidate);
 

@@ -138,7 +138,7 @@ int conceal(Plan *plan, const char *path, Error *error)
     return 0;
 }
 
-void pin_link(Plan *plan, const char *path)
+static void pin_link(Plan *plan, const char *path)
 {
     const Mount *outer = layout_find(&plan->layout, path);
     struct stat status;
@@ -157,6 +157,18 @@ void pin_link(Plan *plan, const char *path)
         pin->owner = like.owner;
         pin->group = like.group;
     }
+}
+
+int pin_links(Plan *plan, const char *path, Error *error)
+{
+    AUTO_LIST List links = {0};
+    if (list_links_on_the_way(path, &links) < 0) {
+        return fail_errno(error, "cannot follow %s", path);
+    }
+    for (size_t i = 0; i < links.count; i++) {
+        pin_link(plan, links.items[i]);
+    }
+    return 0;
 }
 
 bool lies_in_writable_grant(const Plan *plan, const char *path)

@@ -20,8 +20,8 @@ int conceal(Plan *plan, const char *path, Error *error);
 
 bool is_concealed(const Plan *plan, const char *path);
 
-/* Keeps a link on the host as it is: changes to it are refused, or, if staged, not kept. */
-void pin_link(Plan *plan, const char *path);
+/* Keeps each link on the way to a path as it is: changes are refused, or, if staged, not kept. */
+int pin_links(Plan *plan, const char *path, Error *error);
 
 /* Whether the sandbox writes straight to the host at the path, or anywhere above it. */
 bool lies_in_writable_grant(const Plan *plan, const char *path);

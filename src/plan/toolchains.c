@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/placing.h"
+#include "plan/planted.h"
 
 typedef struct {
     const char *entry; /* a pattern for an entry of PATH, below the home directory */
@@ -78,11 +79,21 @@ static void add_part(Plan *plan, const char *path)
     }
 }
 
+static bool is_redirected(const Plan *plan, const char *path, const char *real)
+{
+    if (text_equals(path, real)) {
+        return false;
+    }
+    AUTO_LIST List areas = areas_of(plan);
+    Error ignored;
+    return refuse_planted_link(&areas, path, real, LINKS_STAY_INSIDE, &ignored) < 0;
+}
+
 static void add_toolchain(Plan *plan, const char *entry, const Toolchain *toolchain)
 {
     AUTO_FREE char *base = path_absolute(entry, toolchain->base);
     AUTO_FREE char *real = realpath(base, NULL);
-    if (!real || is_in_workspace(plan, real)) {
+    if (!real || is_in_workspace(plan, real) || is_redirected(plan, base, real)) {
         return;
     }
 
@@ -112,7 +123,7 @@ static void add_entry(Plan *plan, const char *entry, const char *named_home)
     /* fnm puts a link on PATH, which leads to the version in use. */
     if (!add_known(plan, entry, plan->home) && !add_known(plan, entry, named_home)) {
         AUTO_FREE char *real = realpath(entry, NULL);
-        if (real && add_known(plan, real, plan->home)) {
+        if (real && !is_redirected(plan, entry, real) && add_known(plan, real, plan->home)) {
             place_alias(plan, entry, real);
         }
     }

@@ -226,11 +226,26 @@ int policy_load(Policy *policy, const char *path, bool is_project_file, Error *e
     return policy_parse(policy, &source, error);
 }
 
+/* An error quotes the text, and a link that nobody has trusted yet could lead to any file. */
+static int load_linked_project_file(Policy *policy, Error *error)
+{
+    int result = policy_load(policy, PROJECT_POLICY_NAME, true, error);
+    AUTO_FREE char *real = result < 0 && policy->file ? realpath(policy->file, NULL) : NULL;
+    if (real) {
+        return fail(error,
+                    PROJECT_POLICY_NAME " is a link to %s, which is not a valid policy; to see "
+                                        "why, give that path to: cordon policy check",
+                    real);
+    }
+    return result;
+}
+
 int policy_load_project(Policy *policy, Error *error)
 {
-    struct stat status;
+    struct stat status = {0};
     if (lstat(PROJECT_POLICY_NAME, &status) == 0 || errno != ENOENT) {
-        return policy_load(policy, PROJECT_POLICY_NAME, true, error);
+        return S_ISLNK(status.st_mode) ? load_linked_project_file(policy, error)
+                                       : policy_load(policy, PROJECT_POLICY_NAME, true, error);
     }
 
     policy->absent_file = absolute_name(PROJECT_POLICY_NAME);

@@ -325,7 +325,7 @@ static int finish(Sandbox *sandbox, int result, Error *error)
     supervise_release_signals();
     result = keep_first(sandbox, result, streams_finish(&sandbox->streams, &later), &later, error);
 
-    close_fd(&sandbox->staging.index);
+    staging_done(&sandbox->staging);
     plan_done(&sandbox->plan);
     mount_table_done(&sandbox->host_mounts);
     free(sandbox->directory);

@@ -1,6 +1,7 @@
 #include "sandbox/staging.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -28,7 +29,37 @@ int staging_prepare(Staging *staging, Error *error)
         }
     }
     staging->index = git_repository_open_index(&staging->plan->git);
+
+    const List *roots = &staging->plan->roots;
+    staging->tops = allocate(roots->count * sizeof *staging->tops);
+    for (size_t i = 0; i < roots->count; i++) {
+        if (lstat(roots->items[i], &staging->tops[i]) < 0) {
+            return fail_errno(error, "cannot examine %s", roots->items[i]);
+        }
+    }
     return 0;
+}
+
+void staging_done(Staging *staging)
+{
+    close_fd(&staging->index);
+    free(staging->tops);
+    staging->tops = NULL;
+}
+
+/* Where the host has put another directory in a root's place, no change is meant for its files. */
+static void mark_replaced_roots(const Staging *staging, const Roots *roots, Stage *stage)
+{
+    for (size_t root = 0; root < roots->count; root++) {
+        const struct stat *before = &staging->tops[root];
+        struct stat now = {0};
+        fstat(roots->hosts[root], &now);
+        bool is_same = now.st_dev == before->st_dev && now.st_ino == before->st_ino;
+        for (size_t i = 0; !is_same && i < stage->change_count; i++) {
+            stage->changes[i].overtaken =
+                stage->changes[i].overtaken || stage->changes[i].root == root;
+        }
+    }
 }
 
 static int copy_to_disk(const Roots *roots, int directory, Error *error)
@@ -55,6 +86,8 @@ static int list_changes(const Staging *staging, int scratch, Stage *stage, List 
         scan_changes(stage, &roots, &options, error) < 0) {
         return -1;
     }
+    mark_replaced_roots(staging, &roots, stage);
+
     bool needs_saving = staging->is_in_memory && stage->change_count > 0;
     return needs_saving ? copy_to_disk(&roots, directory, error) : 0;
 }

@@ -18,6 +18,7 @@ CONFLICTS = {
     "host edits what is deleted": ("rm file", "echo own > file"),
     "host adds to what is deleted": ("rm -r d", "touch d/own"),
     "host adds to what is renamed": ("mv d moved", "touch d/own"),
+    "host moves into what is deleted": ("rm -r d", "mv spare d; touch d/spare/x; rm d/spare/x"),
     "both add": ("echo new > added", "echo own > added"),
     "host adds a file for a directory": ("mkdir added; touch added/file", "touch added"),
 }
@@ -133,3 +134,13 @@ def test_submodule_index_refreshed_on_both_sides_is_no_conflict(host):
     run_both(host, "during", f"{refresh.format(2)}; echo new > file", refresh.format(3))
 
     assert [record["path"] for record in host.records("diff")] == ["file"]
+
+
+def test_workspace_swapped_during_the_run_is_a_conflict(user):
+    user.write("file", "old\n")
+    user.write("../other/file", "precious\n")
+    during_run(user, "echo new >> file", "cd ..; mv project was; mv other project")
+
+    user.cordon("apply", status=3)
+
+    assert user.read("file") == "precious\n"

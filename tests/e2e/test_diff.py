@@ -209,3 +209,30 @@ def test_wrong_usage_keeps_the_changes(host):
     host.cordon("diff", "--stat", "--json", status=2)
 
     assert changes(host) == {"file": "added"}
+
+
+def test_decoys_and_names_like_gits_hide_no_change(user):
+    user.write("build.sh", "old\n")
+    user.git_init()
+    user.inside("""seq -f .a%02g 25 | xargs mkdir; seq -f .git/a%02g 25 | xargs touch
+        truncate -s 101M build.sh; touch .git/hooks/pre-commit
+        mkdir -p git~1/logs logs/.git; touch git~1/logs/conftest.py logs/.git/other""")
+
+    remarks = user.cordon("diff").stderr
+
+    for name in "build.sh", "hooks/pre-commit", "git~1/logs/conftest.py", "logs/.git/other":
+        assert name in remarks
+    assert "and 5 more like those" in remarks
+
+
+def test_damage_to_gits_history_is_named(user):
+    user.write("file", "old\n")
+    user.git_init()
+    user.outside("ln -s ../../file .git/hooks/pre-push")
+    user.inside("""cd .git; chmod +w objects/??/*; set -- objects/??/*
+        echo other >$1; rm $2 refs/heads/main hooks/pre-push""")
+
+    for command in "diff", "apply":
+        remarks = user.cordon(command).stderr
+        assert "modified .git/objects/" in remarks and "deleted .git/hooks/pre-push" in remarks
+        assert "deleted 2 of git's objects and references" in remarks

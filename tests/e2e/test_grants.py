@@ -158,3 +158,59 @@ def test_nested_namespaces_cannot_have_the_state_in_a_writable_grant(host, data)
 
     assert "own state" in host.inside("true", *nested, "--write", host.home, status=125).stderr
     host.inside("true", *nested, "--write", data)
+
+
+def test_link_in_the_workspace_cannot_turn_a_write_grant_past_the_stage(host):
+    host.git_init()
+    host.outside("ln -s .git out")
+
+    assert "leads it to" in host.inside("true", "--write", "out", status=125).stderr
+    assert "leads it to" in host.inside("true", "--result", "out/config", status=125).stderr
+    host.inside("cat out/HEAD", "--read", "out")
+
+
+def test_link_in_a_project_that_is_not_the_workspace_cannot_redirect_a_grant(host, data):
+    (host.workspace / "input").symlink_to(data)
+    host.write("rules.yaml", "files: {read: [input]}")
+
+    without = host.inside("true", "--workspace", "none", "--read", "input", status=125)
+    below = host.inside("true", "--policy", "../rules.yaml", cwd=host.mkdir("sub"), status=125)
+
+    assert "a link leads it out" in without.stderr and "a link leads it out" in below.stderr
+    (host.home / "alias").symlink_to(host.mkdir(host.top / "disk"))
+    host.inside("ls ~/alias", "--workspace", "none", "--read", "alias", cwd=host.home)
+
+
+def test_protected_trees_in_a_write_grant_cannot_be_moved_aside(host):
+    workspace = host.mkdir(host.home / "code/group/project")
+    rules = host.write(host.home / "code/settings/fixed/rules.yaml", "files: {read: [.]}")
+    script = "cd ~/code; mkdir new; mv new moved; for name in group settings; do mv $name x; done"
+
+    done = host.cordon("run", "--write", "~/code", "--policy", rules, "--", "sh", "-c", script,
+                       cwd=workspace, status=1)
+
+    assert done.stderr.count("busy") == 2
+    assert {path.name for path in (host.home / "code").iterdir()} == {"group", "settings", "moved"}
+
+
+def test_link_on_the_way_to_the_state_cannot_be_replaced(host):
+    host.mkdir(host.home / ".local")
+    (host.home / ".local/state").symlink_to(host.mkdir(host.home / "disk"))
+
+    host.inside("touch ~/.local/other; ! rm ~/.local/state", "--write", "~/.local")
+
+    assert (host.home / ".local/state").is_symlink()
+
+
+def test_closed_directory_does_not_uncover_the_default_state(user):
+    user.inside("true")
+    user.state.parent.chmod(0)
+    env = {"CORDON_HOME": str(user.top / "state")}
+
+    assert "chmod u+rx" in user.inside("true", "--write", "~/.local", env=env, status=125).stderr
+    user.inside("true", env=env)
+
+
+def test_copy_keeps_hard_links(host, data):
+    host.outside("ln ../data/file ../data/again")
+    assert host.inside("stat -c %h ~/data/file", "--copy", data).stdout == "2\n"

@@ -155,3 +155,36 @@ def test_hiding_that_would_miss_or_clash_is_refused_with_the_fix(host):
     assert "write ./secrets-of-the-project" in slashed.stderr and "--show" in granted.stderr
     flags = ["--hide", "./secrets-of-the-project", "--read", ".env", "--show", ".env"]
     assert readable(host, *flags) == {".env"}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_path_through_a_link_or_into_git_is_hidden(host, mode):
+    host.git_init()
+    plant(host, "real/key", ".git/token")
+    host.outside("ln -s real config")
+    flags = ["--workspace", mode]
+
+    assert readable(host, *flags) == {"real/key", "config/key", ".git/token"}
+    assert readable(host, *flags, "--hide", "config/key", "--hide", ".git/token") == set()
+
+
+@pytest.mark.parametrize("closed", ["secrets", "../data/inner"])
+def test_closing_a_directory_does_not_uncover_what_it_holds(user, closed):
+    plant(user, "secrets/key", "../data/inner/token")
+    user.outside("ln -s secrets/key .env")
+    flags = ["--workspace", "direct", "--write", "~/data", "--hide", "~/data/inner/token"]
+
+    assert user.inside(f"cat .env ~/data/inner/token; chmod 0 {closed}", *flags).stdout == ""
+
+    assert "chmod u+rx" in user.inside("true", *flags, status=125).stderr
+
+
+def test_env_file_that_leads_into_the_system_is_hidden(root):
+    root.outside("ln -s /opt/app.env .env; ln -s /dev/null .env.local")
+    script = 'mount -t tmpfs -o mode=755 none /opt; echo canary >/opt/app.env; exec "$@"'
+
+    def shown(*flags):
+        command = ["unshare", "-m", "sh", "-ec", script, "sh", root.program, "run", *flags]
+        return root.execute(*command, "--", "sh", "-ec", "cat .env; echo >/dev/null").stdout
+
+    assert (shown(), shown("--show", ".env")) == ("", "canary\n")

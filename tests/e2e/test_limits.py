@@ -299,3 +299,14 @@ def test_the_task_may_use_every_processor_of_its_caller(host):
     assert host.inside("nproc").stdout == host.outside("nproc").stdout
     first = str(min(os.sched_getaffinity(0)))
     assert host.execute("taskset", "-c", first, host.program, "run", "--", "nproc").stdout == "1\n"
+
+
+def test_a_hard_disk_limit_holds_once_the_stage_is_on_disk(root):
+    need_cgroups()
+    flags = (*root.policy(HARD), "--disk", "4M")
+    links = "head -c 1M /dev/urandom >a; for i in $(seq 30); do ln a $i; done"
+    assert_passed(run(root, links, *flags))
+    assert int(root.outside(f"du -sm {root.state}/staged").stdout.split()[0]) <= 2
+
+    many = run(root, "cd /tmp; seq 30000 | xargs mkdir 2>&1 | head -n 1", *flags)
+    assert "No space left" in many["stdout"]

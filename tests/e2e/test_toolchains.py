@@ -183,3 +183,13 @@ def test_the_advice_for_an_interpreter_works(host):
     interpreter = shutil.copy("/bin/sh", host.mkdir(host.home / "shell"))
     host.write(host.home / "bin/tool", f"#!{interpreter}\necho ran\n", 0o755)
     follow_advice(host, "tool", env=on_path(host.home / "bin"))
+
+
+def test_a_link_in_the_workspace_cannot_ask_for_a_toolchain_through_an_alias(host):
+    host.write(host.home / "other/pyvenv.cfg", "")
+    host.write(host.home / "other/lib/key", "canary")
+    host.mkdir(host.home / "other/bin")
+    host.outside("ln -s ../other .venv; ln -s project ../alias")
+
+    host.inside("cat ~/other/lib/key", env=on_path(host.home / "alias/.venv/bin"), status=1)
+    host.inside("cat ~/other/lib/key", env=on_path(host.home / "other/bin"))

@@ -106,3 +106,13 @@ def test_trust_is_in_the_audit_log(user):
 def test_a_file_cannot_disguise_its_grants_on_the_terminal(user):
     shown = trust(user, 'files: {read: [/opt], hide: ["\\e[1A\\e[2K\\r"]}').stdout
     assert "\x1b" not in shown and r"\x1b[1A\x1b[2K\x0d" in shown
+
+
+def test_a_linked_file_is_not_quoted_before_it_is_trusted(user):
+    secret = user.write(user.home / "secret", "canary-token: x\n")
+    (user.workspace / "cordon.yaml").symlink_to(secret)
+
+    errors = user.inside("true", status=125).stderr
+
+    assert "is a link to" in errors and "canary" not in errors
+    assert "canary" in user.cordon("policy", "check", secret, status=1).stderr

@@ -13,6 +13,8 @@
 /* Any directory would do to hold the scratch while the root is built. This one must exist. */
 #define BUILDING_SITE "/dev"
 
+enum { BLOCK_ON_DISK = 4096, FILES_OF_OUR_OWN = 16384 };
+
 static const char *in_root(const Mount *mount)
 {
     return mount->path + 1;
@@ -176,10 +178,18 @@ static int place(const Site *site, const Mount *mount, const Source *source, Err
     }
 }
 
-static int make_scratch(uint64_t bytes)
+/* A stage in memory ends up on disk, where even an empty directory takes a block. */
+static char *limit_files(const Blueprint *blueprint)
 {
-    AUTO_FREE char *size = text_format("size=%llu", (unsigned long long)bytes);
-    const char *const options[] = {size, "mode=0700", NULL};
+    unsigned long long count = blueprint->scratch_size / BLOCK_ON_DISK + FILES_OF_OUR_OWN;
+    return blueprint->stage ? NULL : text_format("nr_inodes=%llu", count);
+}
+
+static int make_scratch(const Blueprint *blueprint)
+{
+    AUTO_FREE char *size = text_format("size=%llu", (unsigned long long)blueprint->scratch_size);
+    AUTO_FREE char *files = limit_files(blueprint);
+    const char *const options[] = {size, "mode=0700", files, NULL};
 
     AUTO_CLOSE int scratch = mount_new("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
     if (scratch < 0 || mount_attach(scratch, AT_FDCWD, BUILDING_SITE) < 0 || fchdir(scratch) < 0) {
@@ -223,7 +233,7 @@ static int place_some(const Site *site, const Source *sources, bool wants_grants
 int root_begin(Site *site, const Blueprint *blueprint, const Source *sources, Error *error)
 {
     site->layout = &blueprint->layout;
-    site->scratch = make_scratch(blueprint->scratch_size);
+    site->scratch = make_scratch(blueprint);
     site->root = site->scratch < 0 ? -1 : make_root();
     if (site->root < 0) {
         return fail_errno(error, "cannot mount the sandbox's root");
