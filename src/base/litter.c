@@ -1,9 +1,20 @@
 #include "base/litter.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
+
+bool litter_is_harmless(int directory, const char *path)
+{
+    struct statx root;
+    struct statx place;
+    return statx(AT_FDCWD, "/", 0, STATX_MNT_ID, &root) == 0 &&
+           statx(directory, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &place) == 0 &&
+           (root.stx_mask & STATX_MNT_ID) && root.stx_mnt_id == place.stx_mnt_id;
+}
 
 bool litter_has_room(const Litter *litter)
 {

@@ -15,6 +15,12 @@ typedef struct {
     size_t count;
 } Litter;
 
+/*
+ * Litter keeps its file system in use for some milliseconds after the program has ended, and an
+ * unmount then fails or does not wait for the disk. Only the root's is never unmounted.
+ */
+bool litter_is_harmless(int directory, const char *path);
+
 bool litter_has_room(const Litter *litter);
 
 /* Takes over the descriptor, which may be -1. If there is no room, it is closed at once. */

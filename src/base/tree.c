@@ -177,6 +177,7 @@ int tree_copy(int source, int target_directory, const char *name, Error *error)
 typedef struct {
     int top;
     unsigned lifted;
+    bool may_litter;
     Litter litter;
 } Removal;
 
@@ -211,7 +212,7 @@ static int remove_children(Removal *removal, int directory, int depth)
 
 static int remove_entry(Removal *removal, int parent, const char *name, int depth)
 {
-    if (litter_has_room(&removal->litter)) {
+    if (removal->may_litter && litter_has_room(&removal->litter)) {
         litter_add(&removal->litter, open_exactly(parent, name, O_PATH));
     }
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT) {
@@ -251,7 +252,7 @@ static int remove_entry(Removal *removal, int parent, const char *name, int dept
 
 int tree_remove(int directory, const char *name, Error *error)
 {
-    Removal removal = {.top = -1};
+    Removal removal = {.top = -1, .may_litter = litter_is_harmless(directory, name)};
     int result = remove_entry(&removal, directory, name, 0);
     if (result < 0) {
         error_set_errno(error, "cannot remove %s", name);

@@ -5,6 +5,18 @@
 
 #include "base/litter.h"
 #include "base/process.h"
+#include "channel/messages.h"
+
+int instance_explain(Instance *instance, Error *error)
+{
+    Error ignored;
+    AUTO_FRAME Frame frame = {0};
+    if (channel_receive(&instance->channel, &frame, &ignored) == CHANNEL_FRAME &&
+        frame.type == MESSAGE_FAILED) {
+        message_to_error(&frame, error);
+    }
+    return -1;
+}
 
 void instance_kill(const Instance *instance)
 {

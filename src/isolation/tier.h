@@ -53,6 +53,9 @@ typedef struct {
 
 extern const Tier NAMESPACE_TIER;
 
+/* After a failure: if the inside has failed by itself, its reason replaces ours. Returns -1. */
+int instance_explain(Instance *instance, Error *error);
+
 /* Ends every process of the sandbox. instance_reap returns once they are gone. */
 void instance_kill(const Instance *instance);
 void instance_reap(Instance *instance, struct rusage *usage);

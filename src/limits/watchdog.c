@@ -29,6 +29,27 @@ typedef struct {
     List stopped;
 } CpuAccount;
 
+/* Until the watchdog is forked, SIGSTOP would leave the task unwatched for as long as it liked. */
+static int arm_waker(Watchdog *watchdog, Error *error)
+{
+    struct sigevent waking = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    struct timespec pause = timespec_from(2 * WATCHDOG_TICK);
+    watchdog->has_waker = timer_create(CLOCK_MONOTONIC, &waking, &watchdog->waker) == 0;
+    if (!watchdog->has_waker ||
+        timer_settime(watchdog->waker, 0, &(struct itimerspec){pause, pause}, NULL) < 0) {
+        return fail_errno(error, "cannot set the watchdog's timer");
+    }
+    return 0;
+}
+
+static void drop_waker(Watchdog *watchdog)
+{
+    if (watchdog->has_waker) {
+        timer_delete(watchdog->waker);
+    }
+    watchdog->has_waker = false;
+}
+
 int watchdog_init(Watchdog *watchdog, const Restraints *restraints, Watched sandbox, Error *error)
 {
     int sharing = MAP_SHARED | MAP_ANONYMOUS;
@@ -41,7 +62,7 @@ int watchdog_init(Watchdog *watchdog, const Restraints *restraints, Watched sand
     watchdog->started = clock_steady();
     watchdog->started_for_files = disk_clock();
     watchdog->readings = readings;
-    return 0;
+    return arm_waker(watchdog, error);
 }
 
 static bool has_cgroup(const Watchdog *watchdog, Controller controller)
@@ -279,6 +300,7 @@ int watchdog_start(Watchdog *watchdog, Error *error)
     if (pid < 0) {
         return fail_errno(error, "cannot start the watchdog");
     }
+    drop_waker(watchdog);
     watchdog->pid = pid;
     watchdog->pidfd = process_open(pid);
     return watchdog->pidfd < 0 ? fail_errno(error, "cannot keep track of the watchdog") : 0;
@@ -292,6 +314,7 @@ bool watchdog_is_throttling(const Watchdog *watchdog)
 
 static void end_process(Watchdog *watchdog)
 {
+    drop_waker(watchdog);
     if (watchdog->pid > 0) {
         kill(watchdog->pid, SIGKILL);
         process_wait(watchdog->pid);

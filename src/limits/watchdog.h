@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <time.h>
 
 #include "limits/disk.h"
 #include "limits/restraints.h"
@@ -39,6 +40,8 @@ typedef struct {
     Readings *readings;
     pid_t pid; /* 0 until it is started */
     int pidfd;
+    timer_t waker; /* resumes a supervisor that was stopped before that */
+    bool has_waker;
 } Watchdog;
 
 #define WATCHDOG_NONE ((Watchdog){.pidfd = -1})

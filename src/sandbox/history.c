@@ -60,8 +60,27 @@ static int start_git(const Plan *plan, const Instance *instance, int output)
                : send_command(instance, STREAM_OF_PROBE, &command, streams, NO_TERMINAL, &ignored);
 }
 
+/* Until the guest has reaped it, it counts against the command's limit on processes. */
+static void end_git(Instance *instance)
+{
+    Error error;
+    message_send(instance->channel.socket, MESSAGE_SIGNAL, STREAM_OF_PROBE, SIGKILL, &error);
+
+    Nanoseconds deadline = clock_steady() + PATIENCE;
+    while (clock_steady() < deadline && wait_readable(instance->channel.socket, PATIENCE)) {
+        AUTO_FRAME Frame frame = {0};
+        ChannelEvent event = channel_receive(&instance->channel, &frame, &error);
+        if (frame.type == MESSAGE_FAILED) {
+            notice("%s", buffer_text(&frame.payload));
+        }
+        if (event == CHANNEL_CLOSED || event == CHANNEL_FAILED || frame.type == MESSAGE_EXITED) {
+            return;
+        }
+    }
+}
+
 /* Returns a path that the history holds, "" for none, or UNKNOWN. */
-static char *ask_git(const Plan *plan, const Instance *instance)
+static char *ask_git(const Plan *plan, Instance *instance)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
@@ -74,9 +93,9 @@ static char *ask_git(const Plan *plan, const Instance *instance)
     char first[PATH_MAX] = "";
     bool is_answered = result == 0 && wait_readable(answer, PATIENCE) &&
                        read(answer, first, sizeof first - 1) >= 0;
-
-    Error ignored;
-    message_send(instance->channel.socket, MESSAGE_SIGNAL, STREAM_OF_PROBE, SIGKILL, &ignored);
+    if (result == 0) {
+        end_git(instance);
+    }
     return text_copy(is_answered ? first : UNKNOWN);
 }
 
@@ -87,7 +106,7 @@ static void warn(const char *path)
            path);
 }
 
-void history_warn(const Plan *plan, const State *state, const Instance *instance)
+void history_warn(const Plan *plan, const State *state, Instance *instance)
 {
     if (plan->tracked.count > 0) {
         warn(plan->tracked.items[0]);

@@ -8,4 +8,4 @@
 #include "plan/plan.h"
 
 /* Prints a warning if so. The answer is remembered until the repository's references move. */
-void history_warn(const Plan *plan, const State *state, const Instance *instance);
+void history_warn(const Plan *plan, const State *state, Instance *instance);

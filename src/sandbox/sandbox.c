@@ -129,6 +129,15 @@ static int record(Sandbox *sandbox, Error *error)
     return result;
 }
 
+static int blame_memory(const Sandbox *sandbox, Error *error)
+{
+    if (cgroup_was_hit(&sandbox->restraints.cgroup, CONTROL_MEMORY)) {
+        error_set(error, "the sandbox passed its memory limit while it was starting, since copies "
+                         "are held in memory; raise --memory, or use --read in place of --copy");
+    }
+    return -1;
+}
+
 /* Each step of the tier comes as early as it can, since the sandbox then works beside us. */
 static int start(Sandbox *sandbox, Error *error)
 {
@@ -157,7 +166,10 @@ static int start(Sandbox *sandbox, Error *error)
         tier->restrain(&launch, instance, error) < 0) {
         return -1;
     }
-    return record(sandbox, error) < 0 ? -1 : tier->await(&launch, instance, error);
+    if (record(sandbox, error) < 0) {
+        return -1;
+    }
+    return tier->await(&launch, instance, error) < 0 ? blame_memory(sandbox, error) : 0;
 }
 
 static int arm_watchdog(Sandbox *sandbox, Error *error)
@@ -244,7 +256,7 @@ static int execute(Sandbox *sandbox, Error *error)
         notice("%s", plan->warnings.items[i]);
     }
     if (streams_open(&sandbox->streams, &sandbox->instance.channel, error) < 0) {
-        return -1;
+        return instance_explain(&sandbox->instance, error);
     }
     history_warn(plan, sandbox->state, &sandbox->instance);
     if (arm_watchdog(sandbox, error) < 0) {

@@ -327,8 +327,10 @@ int supervise(Supervision *supervision, const Command *command, Error *error)
 
     Streams *streams = supervision->streams;
     if (send_command(supervision->instance, STREAM_OF_COMMAND, command, streams->inside,
-                     streams->controlling, error) < 0 ||
-        streams_start(streams, error) < 0) {
+                     streams->controlling, error) < 0) {
+        return instance_explain(supervision->instance, error);
+    }
+    if (streams_start(streams, error) < 0) {
         return -1;
     }
 

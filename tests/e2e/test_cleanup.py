@@ -139,10 +139,8 @@ def test_a_kill_at_any_moment_leaves_nothing(host):
     host.cordon("audit", "verify")
 
 
-def test_the_kernel_frees_what_it_was_left_to_close(root):
-    """The state's file system stays busy for as long as the removed stage is held open."""
+def test_the_states_file_system_can_be_unmounted_at_once(root):
     root.mkdir(root.state)
-    script = f"""mount -t tmpfs -o mode=700 none {root.state}
-        {root.program} run --workspace none -- true
-        for try in $(seq 100); do umount {root.state} && exit; sleep 0.05; done; exit 1"""
+    script = f"""for round in $(seq 10); do mount -t tmpfs -o mode=700 none {root.state}
+        {root.program} run --workspace none -- true; umount {root.state}; done"""
     root.execute("unshare", "-m", "sh", "-ec", script)

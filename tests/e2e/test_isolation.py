@@ -134,6 +134,7 @@ for pid in 1, subprocess.Popen(["sleep", "600"]).pid:
     print(library.syscall(438, os.pidfd_open(pid), 0, 0) >= 0, end=" ")  # pidfd_getfd
     print(library.ptrace(0x4206, pid, 0, 0) == 0)  # PTRACE_SEIZE
 os.kill(1, signal.SIGKILL)
+assert subprocess.run(["prlimit", "--pid", "1", "--nofile=0:0"]).returncode != 0
 print(open("/proc/1/cmdline").read())
 """
     guest, child, name = host.python(code, *flags).stdout.splitlines()

@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from cgroups import can_make_cgroups, delegate
+from console import wait_until
 
 MIB = 1 << 20
 HARD = "limits: {hard: true}\n"
@@ -310,3 +312,45 @@ def test_a_hard_disk_limit_holds_once_the_stage_is_on_disk(root):
 
     many = run(root, "cd /tmp; seq 30000 | xargs mkdir 2>&1 | head -n 1", *flags)
     assert "No space left" in many["stdout"]
+
+
+def test_limits_hold_when_cordon_is_stopped_at_once(user):
+    cordon = user.start(user.program, "run", "--timeout", "500ms", "--workspace", "direct", "--",
+                        "sh", "-c", "touch begun; sleep 30")
+    wait_until((user.workspace / "begun").exists)
+    cordon.send_signal(signal.SIGSTOP)
+    assert cordon.wait(20) == 124
+
+
+def test_a_copy_counts_against_the_memory_limit(root):
+    need_cgroups()
+    root.write(root.home / "data/large", b"x" * 40 * MIB)
+    assert "raise --memory" in run(root, "true", "--copy", "~/data", "--memory", "16M")["stderr"]
+    assert_passed(run(root, "true", "--copy", "~/data", "--memory", "64M"))
+
+
+def test_the_search_of_gits_history_takes_none_of_the_processes(host):
+    host.git_init()
+    for number in range(15):
+        host.write(f".env.{number}", "")
+        host.cordon("run", "--processes", "1", "--", "true")
+
+
+def test_a_containers_root_joins_its_cgroups(user):
+    """It is root only in a user namespace, where `user` stands for it, and /etc is its own."""
+    need_cgroups()
+    with delegate(user):
+        script = f"""mount -t tmpfs none /etc
+            {user.program} run --workspace none --result /dev/stdout -- cat /proc/self/uid_map"""
+        waiting = 'echo; read go; exec setpriv --reuid 0 --regid 0 --clear-groups "$@"'
+        container = user.start("unshare", "--user", "--keep-caps", "sh", "-c", waiting, "sh",
+                               "unshare", "-m", "sh", "-ec", script, stdin=subprocess.PIPE)
+        container.stdout.readline()
+        for name in "uid_map", "gid_map":
+            Path(f"/proc/{container.pid}/{name}").write_text(f"0 {user.uid} 100\n")
+        shown, errors = container.communicate("\n", timeout=60)
+
+    assert (container.returncode, errors) == (0, "")
+    mapping, result = shown.splitlines()
+    assert mapping.split() == ["1000", "99", "1"]
+    assert json.loads(result)["limits"]["memory"]["mechanism"] == "cgroup-v1"

@@ -3,8 +3,11 @@
 import json
 import os
 import re
+import shutil
 
 import pytest
+
+from checkout import INSTALLED
 
 
 def test_make_builds_and_tests_a_project(host):
@@ -157,3 +160,17 @@ def test_a_file_of_another_group_is_named_when_it_cannot_be_staged(root):
     root.inside("echo text >shared")
     os.chown(path, 0, 61235)
     assert "shared has another owner or group" in root.inside("echo text >shared", status=2).stderr
+
+
+@pytest.mark.parametrize("times", ["noatime", "strictatime,nodiratime"])
+def test_it_starts_whatever_the_access_times_of_the_hosts_proc(root, times):
+    script = f'mount -o remount,bind,nosuid,nodev,noexec,{times} /proc; "$0" run true; "$0" doctor'
+    root.execute("unshare", "-m", "sh", "-ec", script, root.program)
+
+
+def test_a_guest_that_cannot_start_is_named_every_time(user):
+    tree = shutil.copytree(INSTALLED, user.top / "tree")
+    (tree / "libexec/cordon/cordon-guest").chmod(0o644)
+    user.program = tree / "bin/cordon"
+    for _ in range(20):
+        assert "cannot execute cordon-guest" in user.inside("true", status=125).stderr

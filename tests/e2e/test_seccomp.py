@@ -173,3 +173,13 @@ asyncio.run(asyncio.sleep(0))
 subprocess.run("setarch -R strace -o /dev/null true".split(), check=True)
 """
     assert inside(host, code) == ["1", "2", "3"]
+
+
+def test_the_filter_itself_refuses_a_second_listener(host, numbers):
+    """The kernel's own refusal ends while the guest dies. It would call a null filter a fault."""
+    set_filter, new_listener = 1, 8
+    code = program(numbers, [("seccomp", (set_filter, new_listener, 0)),
+                             ("seccomp", (set_filter, UPPER_HALF | new_listener, 0)),
+                             ("seccomp", (set_filter, 0, 0))])
+    flags = [*host.policy("nested: true"), "--workspace", "readonly"]
+    assert inside(host, code, *flags) == ["EBUSY", "EBUSY", "EFAULT"]

@@ -1,7 +1,9 @@
 #include "support.h"
 
 #include "base/file.h"
+#include "base/litter.h"
 #include "base/path.h"
+#include "base/process.h"
 
 TEST(exact_opening_follows_no_link_and_stays_beneath)
 {
@@ -44,9 +46,28 @@ TEST(reading_stops_past_the_limit)
     assert_int_equal(errno, EFBIG);
 }
 
+/* A pipe's reader sees the end once the last writer has really been closed. */
+TEST(all_litter_is_closed_in_the_end)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    Litter litter = {0};
+    for (int i = 0; i < LITTER_MOST + 2; i++) {
+        litter_add(&litter, dup(ends[1]));
+    }
+    close_fd(&ends[1]);
+    assert_false(wait_readable(ends[0], 0));
+
+    litter_done(&litter);
+
+    assert_true(wait_readable(ends[0], MINUTE));
+    close_fd(&ends[0]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(all_litter_is_closed_in_the_end),
         scratch_test(exact_opening_follows_no_link_and_stays_beneath),
         scratch_test(every_link_on_the_way_is_listed),
         scratch_test(reading_stops_past_the_limit),

@@ -93,10 +93,17 @@ int identity_assume(const Identity *identity, Error *error)
     uid_t user = identity->inner_user;
     gid_t group = identity->inner_group;
     if ((identity->is_borrowed && setgroups(0, NULL) < 0) || setresgid(group, group, group) < 0 ||
-        setresuid(user, user, user) < 0) {
+        setresuid(user, user, (uid_t)-1) < 0) {
         return fail_errno(error, "cannot become the sandbox's user");
     }
     return 0;
+}
+
+int identity_seal(const Identity *identity, Error *error)
+{
+    uid_t user = identity->inner_user;
+    return setresuid(user, user, user) < 0 ? fail_errno(error, "cannot give up the caller's user")
+                                           : 0;
 }
 
 static int exit_at_once(void *unused)

@@ -25,8 +25,12 @@ int identity_borrow(Identity *identity, Error *error);
 /* From outside: fills in the maps of a process's new user namespace. */
 int identity_map(const Identity *identity, pid_t pid, Error *error);
 
-/* From inside, once the maps are there. The namespace's capabilities stay. */
+/*
+ * From inside, once the maps are there. The namespace's capabilities stay. So does the caller's uid
+ * as the saved one until identity_seal: without it, a container's root could join no cgroup.
+ */
 int identity_assume(const Identity *identity, Error *error);
+int identity_seal(const Identity *identity, Error *error);
 
 /* Returns a user namespace for a mount on which the sandbox stands for this owner and group. */
 int identity_open_mapping(const Identity *identity, uid_t owner, gid_t group, Error *error);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/param.h>
+#include <sys/statvfs.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -35,6 +36,24 @@ int mount_new(const char *type, const char *const *options, unsigned attributes)
         return -1;
     }
     return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+/* The kernel gives a user namespace no /proc whose access times differ from those of the host's. */
+static unsigned access_times_of_proc(void)
+{
+    struct statvfs host = {.f_flag = ST_RELATIME};
+    statvfs("/proc", &host);
+    unsigned attributes = host.f_flag & ST_NODIRATIME ? MOUNT_ATTR_NODIRATIME : 0;
+    if (host.f_flag & ST_NOATIME) {
+        return attributes | MOUNT_ATTR_NOATIME;
+    }
+    return attributes | (host.f_flag & ST_RELATIME ? MOUNT_ATTR_RELATIME : MOUNT_ATTR_STRICTATIME);
+}
+
+int mount_new_proc(void)
+{
+    unsigned attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NODEV;
+    return mount_new("proc", (const char *const[]){NULL}, attributes | access_times_of_proc());
 }
 
 int mount_clone(int directory, const char *path)

@@ -8,6 +8,9 @@
 /* Returns a new, detached file system. `options` are "name" or "name=value", and end in NULL. */
 int mount_new(const char *type, const char *const *options, unsigned attributes);
 
+/* The same, for a /proc. The host's must still be in sight. */
+int mount_new_proc(void);
+
 /* Returns a detached bind mount of one path, without the mounts below it. */
 int mount_clone(int directory, const char *path);
 

@@ -1,4 +1,5 @@
 /* The namespace tier, as the supervisor sees it. setup.c is the other half. */
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
@@ -6,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/account.h"
+#include "base/litter.h"
 #include "base/mounts.h"
 #include "base/path.h"
 #include "channel/messages.h"
@@ -78,15 +80,9 @@ static int create(const Launch *launch, Instance *instance, Error *error)
     return 0;
 }
 
-/* If the first process has failed by itself, its reason is the better one. */
 static int fail_with_first_cause(Instance *instance, Error *error)
 {
-    Error ignored;
-    AUTO_FRAME Frame frame = {0};
-    if (channel_receive(&instance->channel, &frame, &ignored) == CHANNEL_FRAME &&
-        frame.type == MESSAGE_FAILED) {
-        message_to_error(&frame, error);
-    }
+    instance_explain(instance, error);
     return diagnose(error);
 }
 
@@ -184,19 +180,29 @@ static int send_setup(const Blueprint *blueprint, const Instance *instance, Erro
     return channel_send(instance->channel.socket, &frame, error);
 }
 
+/* A write grant may hold further mounts. A staged tree cannot, and is written by `--apply`. */
+static bool may_mounts_linger(const Blueprint *blueprint)
+{
+    for (size_t i = 0; i < blueprint->layout.count; i++) {
+        const Mount *mount = &blueprint->layout.mounts[i];
+        if (mount->kind == MOUNT_WRITE ||
+            (mount->kind == MOUNT_STAGED && !litter_is_harmless(AT_FDCWD, mount->path))) {
+            return false;
+        }
+    }
+    return !blueprint->stage || litter_is_harmless(AT_FDCWD, blueprint->stage);
+}
+
 static int await(const Launch *launch, Instance *instance, Error *error)
 {
+    bool keeps_mounts = may_mounts_linger(&launch->blueprint);
     AUTO_FRAME Frame views = {0};
     if (message_expect(&instance->channel, MESSAGE_DESCRIPTORS, 3, &views, error) < 0) {
         return diagnose(error);
     }
     instance->processes = take_fd(&views.fds[0]);
     instance->scratch = take_fd(&views.fds[1]);
-
-    /* Whoever unmounts a disk that was written to must be the last, or would not wait for it. */
-    if (!layout_has(&launch->blueprint.layout, MOUNT_WRITE)) {
-        instance->remains = take_fd(&views.fds[2]);
-    }
+    instance->remains = keeps_mounts ? take_fd(&views.fds[2]) : -1;
 
     if (send_setup(&launch->blueprint, instance, error) < 0) {
         return fail_with_first_cause(instance, error);

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "isolation/namespace/diagnose.h"
 #include "isolation/namespace/landlock.h"
+#include "isolation/namespace/mounting.h"
 #include "isolation/seccomp/filters.h"
 
 typedef int Probe(Error *error);
@@ -56,8 +57,7 @@ static int enter_user_namespace(Error *error)
 static int mount_own_proc(Error *error)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("tmpfs", "/dev", "tmpfs", 0, NULL) < 0 ||
-        mount("proc", "/dev", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) {
+        mount("tmpfs", "/dev", "tmpfs", 0, NULL) < 0 || mount_new_proc() < 0) {
         return fail_errno(error, "cannot mount in a user namespace");
     }
     return 0;

@@ -150,12 +150,14 @@ static int place_overlay(const Site *site, const Mount *mount, const Source *sou
     return overlay < 0 ? -1 : attach(site, mount, overlay, error);
 }
 
+static int build_terminals(void)
+{
+    static const char *const options[] = {"ptmxmode=0666", "mode=0600", "max=256", NULL};
+    return mount_new("devpts", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+}
+
 static int place(const Site *site, const Mount *mount, const Source *source, Error *error)
 {
-    static const char *const no_options[] = {NULL};
-    static const char *const terminal_options[] = {"ptmxmode=0666", "mode=0600", "max=256", NULL};
-    unsigned inert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
-
     switch (mount->kind) {
     case MOUNT_STAGED:
         return place_overlay(site, mount, source, error);
@@ -170,9 +172,9 @@ static int place(const Site *site, const Mount *mount, const Source *source, Err
     case MOUNT_MASK:
         return attach(site, mount, build_mask(site, mount), error);
     case MOUNT_PROCESSES:
-        return attach(site, mount, mount_new("proc", no_options, inert | MOUNT_ATTR_NODEV), error);
+        return attach(site, mount, mount_new_proc(), error);
     case MOUNT_TERMINALS:
-        return attach(site, mount, mount_new("devpts", terminal_options, inert), error);
+        return attach(site, mount, build_terminals(), error);
     default:
         return attach(site, mount, source->tree, error);
     }

@@ -101,8 +101,13 @@ static int build_root(Site *site, const Blueprint *blueprint, const Identity *id
     if (!sources || identity_assume(identity, error) < 0 ||
         root_begin(site, blueprint, sources, error) < 0 ||
         sources_receive(blueprint, channel, sources, error) < 0 ||
-        join_cgroups(channel, error) < 0) {
+        join_cgroups(channel, error) < 0 || identity_seal(identity, error) < 0) {
         return -1;
+    }
+
+    /* A change of user clears this. If the supervisor died before, sending the views will fail. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
+        return fail_errno(error, "cannot tie the sandbox to its supervisor");
     }
     return root_enter(site, sources, error);
 }
@@ -170,10 +175,6 @@ static int set_up(const Identity *identity, Channel *channel, Error *error)
         return -1;
     }
 
-    /* Set late, since a change of user clears it. If the supervisor died before, the send fails. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
-        return fail_errno(error, "cannot tie the sandbox to its supervisor");
-    }
     if (landlock_enforce(&blueprint.layout, blueprint.nested, error) < 0 ||
         install_allowlist(blueprint.nested, error) < 0 ||
         channel_send(channel->socket, &views, error) < 0) {

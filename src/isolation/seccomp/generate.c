@@ -193,12 +193,27 @@ static void refuse_requests(scmp_filter_ctx filter)
     }
 }
 
+/*
+ * The kernel refuses a second listener only while the guest's is open, and a guest that is dying
+ * closes it before the other processes are killed. One of them could then answer its own calls.
+ * Nor may a command take away the resources that the guest needs to go on.
+ */
+static void protect_guest(scmp_filter_ctx filter, unsigned options)
+{
+    if (options & (INTERCEPT_RENAME | INTERCEPT_CONNECT)) {
+        ADD_RULE(filter, SCMP_ACT_ERRNO(EBUSY), "seccomp", INT_IS(0, SECCOMP_SET_MODE_FILTER),
+                 HAS_BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    }
+    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "prlimit64", INT_IS(0, 1), SCMP_A2(SCMP_CMP_NE, 0));
+}
+
 static scmp_filter_ctx build_command_filter(unsigned options)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     require(filter != NULL, "seccomp_init");
 
     refuse_requests(filter);
+    protect_guest(filter, options);
     if (options & INTERCEPT_RENAME) {
         add_calls(filter, SCMP_ACT_NOTIFY, "rename renameat renameat2");
     }
