@@ -53,24 +53,35 @@ static int open_stream(const char *path)
     return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
-static int refuse_redirection(const char *directory, Error *error)
+/* An earlier sandbox may have left a link on the way, or a pipe that nobody will ever read. */
+static int refuse_planted(const char *path, const Policy *policy, Error *error)
 {
-    AUTO_LIST List areas = {0};
-    areas_add_project(&areas, ".");
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *whole = path[0] == '/' || !here ? text_copy(path) : path_join(here, path);
+    AUTO_FREE char *directory = path_parent(whole);
     AUTO_FREE char *real = realpath(directory, NULL);
-    if (!real || areas.count == 0) {
+    if (!real) {
         return 0;
     }
-    AUTO_FREE char *path =
-        directory[0] == '/' ? text_copy(directory) : path_join(areas.items[0], directory);
-    return refuse_planted_link(&areas, path, real, LINKS_NONE, error);
+
+    AUTO_LIST List areas = areas_of_policy(policy);
+    for (size_t i = 0; i < areas.count; i++) {
+        if (path_below(real, areas.items[i]) && is_stream(path)) {
+            return fail(error,
+                        "it is not a regular file, and lies where a sandbox could have made it");
+        }
+    }
+    return refuse_planted_link(&areas, directory, real, LINKS_NONE, error);
 }
 
-int result_open(ResultFile *file, const char *path, Error *error)
+int result_open(ResultFile *file, const char *path, const Policy *policy, Error *error)
 {
     file->path = path;
     if (!path) {
         return 0;
+    }
+    if (refuse_planted(path, policy, error) < 0) {
+        return fail_within(error, "--result %s", path);
     }
 
     if (is_stream(path)) {
@@ -78,9 +89,6 @@ int result_open(ResultFile *file, const char *path, Error *error)
         return file->stream < 0 ? fail_errno(error, "--result %s", path) : 0;
     }
     AUTO_FREE char *parent = path_parent(path);
-    if (*parent && refuse_redirection(parent, error) < 0) {
-        return fail_within(error, "--result %s", path);
-    }
     file->directory = open(*parent ? parent : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (file->directory < 0 || faccessat(file->directory, ".", W_OK, 0) < 0) {
         close_fd(&file->directory);

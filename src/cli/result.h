@@ -14,7 +14,7 @@ typedef struct {
 
 #define RESULT_FILE_NONE ((ResultFile){.directory = -1, .stream = -1})
 
-int result_open(ResultFile *file, const char *path, Error *error);
+int result_open(ResultFile *file, const char *path, const Policy *policy, Error *error);
 void result_done(ResultFile *file);
 
 typedef struct {

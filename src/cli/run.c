@@ -66,7 +66,7 @@ int command_run(Arguments *arguments)
 
     /* Even a refusal is written there, or the caller might read the result of an earlier run. */
     int parsed = run_options_parse(&options, arguments, &error);
-    if (result_open(&file, options.result_path, &file_error) < 0) {
+    if (result_open(&file, options.result_path, &options.policy, &file_error) < 0) {
         return report(parsed < 0 ? &error : &file_error, EXIT_CORDON_FAILED);
     }
     if (parsed < 0) {

@@ -5,9 +5,12 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "export/change.h"
 #include "export/conflicts.h"
 #include "export/patch.h"
+
+#define LARGEST_PACKED_REFS (256 * MIB)
 
 enum { MOST_OF_A_KIND = 20 };
 
@@ -55,6 +58,7 @@ static bool is_routine_git_data(const Change *change)
         "**/objects/pack/multi-pack-index",
         "**/objects/info/packs",
         "**/objects/info/commit-graph",
+        "**/objects/info/commit-graphs/*",
         "**/refs/**",
         "**/logs/**",
         "**/index",
@@ -73,7 +77,8 @@ static bool is_routine_git_data(const Change *change)
     }
     bool steers = !*path || matches_any(steering, path);
     if (change->new_mode == 0 || S_ISDIR(change->new_mode)) {
-        return change->old_mode == 0 || S_ISDIR(change->old_mode) || !steers;
+        return change->old_mode == 0 || S_ISDIR(change->old_mode) ||
+               (!steers && !text_equals(path, "HEAD"));
     }
     /* An object's name is the hash of its contents, so git never changes one. */
     if (change->old_mode != 0 && matches_any(OBJECTS, path)) {
@@ -153,27 +158,62 @@ static void add_kind(const Stage *stage, const Roots *roots, Remark *remark, Lis
     }
 }
 
-static size_t count_deleted_history(const Stage *stage)
+/* The lines of packed-refs are "HASH NAME", among others that have no space or start with "#". */
+static List read_packed_names(int root, const char *path)
 {
-    static const char *const names[] = {"**/refs/**", "**/packed-refs", NULL};
+    AUTO_CLOSE int file = open_regular(root, path);
+    AUTO_BUFFER Buffer text = {0};
+    if (file >= 0) {
+        read_all(file, LARGEST_PACKED_REFS, &text);
+    }
+
+    List names = {0};
+    AUTO_LIST List lines = list_split(buffer_text(&text), '\n');
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *space = strchr(lines.items[i], ' ');
+        if (space && lines.items[i][0] != '#') {
+            list_add(&names, space + 1);
+        }
+    }
+    list_sort(&names);
+    return names;
+}
+
+static size_t count_lost_names(const Roots *roots, const Change *change)
+{
+    AUTO_LIST List before = read_packed_names(roots->hosts[change->root], change->path);
+    AUTO_LIST List after = read_packed_names(roots->uppers[change->root], change->path);
     size_t count = 0;
-    for (size_t i = 0; i < stage->change_count; i++) {
-        const Change *change = &stage->changes[i];
-        const char *path =
-            S_ISREG(change->old_mode) && !S_ISREG(change->new_mode) ? path_in_git(change) : NULL;
-        count += path && (matches_any(OBJECTS, path) || matches_any(names, path));
+    for (size_t i = 0; i < before.count; i++) {
+        count += !list_search(&after, before.items[i]);
     }
     return count;
+}
+
+static size_t count_deleted_history(const Roots *roots, const Change *change)
+{
+    const char *path = S_ISREG(change->old_mode) ? path_in_git(change) : NULL;
+    if (!path) {
+        return 0;
+    }
+    if (text_equals(path_name(path), "packed-refs")) {
+        return count_lost_names(roots, change);
+    }
+    bool is_reference = path_matches("**/refs/**", path) && !path_matches("**/logs/refs/**", path);
+    return !S_ISREG(change->new_mode) && (is_reference || matches_any(OBJECTS, path));
 }
 
 void remarks_on_git(const Stage *stage, const Roots *roots, List *lines)
 {
     add_kind(stage, roots, remark_on_git, lines);
 
-    size_t deleted = count_deleted_history(stage);
+    size_t deleted = 0;
+    for (size_t i = 0; i < stage->change_count; i++) {
+        deleted += count_deleted_history(roots, &stage->changes[i]);
+    }
     if (deleted > 0) {
-        list_adopt(lines, text_format("deleted %zu of git's objects and references; unless that "
-                                      "was git tidying up, history is lost",
+        list_adopt(lines, text_format("deleted %zu of git's objects and references, as git gc and "
+                                      "git branch -d do; no patch shows whether history is lost",
                                       deleted));
     }
 }

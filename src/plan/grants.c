@@ -8,7 +8,10 @@
 #include "plan/placing.h"
 #include "plan/planted.h"
 
-/* Even within the workspace, a link could turn a write grant on .git, past the stage. */
+/*
+ * A link is harmless only if it leads to what the sandbox may read anyway. Even within the
+ * workspace, it could turn a write grant on .git, past the stage.
+ */
 static int refuse_redirection(const Plan *plan, MountKind kind, const char *path, const char *real,
                               Error *error)
 {
@@ -16,8 +19,9 @@ static int refuse_redirection(const Plan *plan, MountKind kind, const char *path
         return 0;
     }
     AUTO_LIST List areas = areas_of(plan);
-    bool reaches_host = kind == MOUNT_WRITE || kind == MOUNT_SOCKET;
-    return refuse_planted_link(&areas, path, real, reaches_host ? LINKS_NONE : LINKS_STAY_INSIDE,
+    bool is_harmless = (kind == MOUNT_READ || kind == MOUNT_COPY) && plan->workspace &&
+                       path_below(real, plan->workspace);
+    return refuse_planted_link(&areas, path, real, is_harmless ? LINKS_STAY_INSIDE : LINKS_NONE,
                                error);
 }
 
@@ -104,6 +108,17 @@ static void pin_protected_trees(Plan *plan)
     }
 }
 
+/* Without its link, the next run would protect something else under the same name. */
+static int pin_names(Plan *plan, const List *paths, Error *error)
+{
+    for (size_t i = 0; i < paths->count && layout_has(&plan->layout, MOUNT_WRITE); i++) {
+        if (pin_links(plan, paths->items[i], error) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
 int plan_grants(Plan *plan, Error *error)
 {
     const struct {
@@ -127,5 +142,7 @@ int plan_grants(Plan *plan, Error *error)
     }
     drop_covered_extras(plan);
     pin_protected_trees(plan);
-    return 0;
+    return pin_names(plan, &plan->policy->read, error) < 0
+               ? -1
+               : pin_names(plan, &plan->policy->copy, error);
 }

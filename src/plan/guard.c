@@ -55,6 +55,25 @@ static int guard_policy_file(Plan *plan, Error *error)
     return 0;
 }
 
+static int refuse_if_loose(const Plan *plan, const char *path, const char *real, Error *error)
+{
+    if (!plan->policy->nested) {
+        return 0;
+    }
+    AUTO_LIST List places = {0};
+    if (list_links_on_the_way(path, &places) < 0) {
+        return fail_errno(error, "cannot follow %s", path);
+    }
+    list_add(&places, real);
+    if (is_any_writable_inside(plan, &places)) {
+        return fail(error,
+                    "with nested: true the sandbox could replace %s, which lies in a directory "
+                    "that it may write; grant something narrower",
+                    path);
+    }
+    return 0;
+}
+
 /* Whoever replaced a link on the way would choose the log and the trusted policies of later runs.
  */
 static int conceal_own(Plan *plan, const char *path, Error *error)
@@ -63,7 +82,8 @@ static int conceal_own(Plan *plan, const char *path, Error *error)
     if (!real) {
         return refuse_closed_directory(plan, path, error);
     }
-    if (!text_equals(path, real) && pin_links(plan, path, error) < 0) {
+    if (refuse_if_loose(plan, path, real, error) < 0 ||
+        (!text_equals(path, real) && pin_links(plan, path, error) < 0)) {
         return -1;
     }
     return conceal(plan, real, error);
@@ -90,13 +110,6 @@ int guard_own_files(Plan *plan, const State *state, Error *error)
     }
     if (guard_policy_file(plan, error) < 0) {
         return -1;
-    }
-
-    if (plan->policy->nested && lies_in_writable_grant(plan, state->path)) {
-        return fail(error,
-                    "with nested: true the sandbox could replace Cordon's own state, %s, which "
-                    "lies in a directory that it may write; grant something narrower",
-                    state->path);
     }
 
     /* Another run may use the default place while this one has CORDON_HOME. */

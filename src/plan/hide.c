@@ -251,7 +251,8 @@ static bool is_too_common(const Plan *plan, const char *path, const char *real)
     if (!outer || !plan->workspace || !path_below(path, plan->workspace)) {
         return false;
     }
-    return outer->kind == MOUNT_DEVICE || (outer->kind == MOUNT_SYSTEM && leads_to_directory(real));
+    return outer->kind == MOUNT_DEVICE ||
+           (outer->kind == MOUNT_SYSTEM && text_equals(real, outer->path));
 }
 
 /* Hiding a link would hide nothing, so what it leads to is hidden. */

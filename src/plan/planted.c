@@ -8,37 +8,50 @@
 #include "base/text.h"
 #include "plan/placing.h"
 
-void areas_add_project(List *areas, const char *directory)
+static void add_project(List *areas, const char *directory)
 {
     AUTO_FREE char *named_home = account_home();
     AUTO_FREE char *home = named_home ? realpath(named_home, NULL) : NULL;
-    AUTO_FREE char *real = realpath(directory, NULL);
-    if (real && !text_equals(real, "/") && !(home && path_below(home, real))) {
-        list_add(areas, real);
+    AUTO_FREE char *place = realpath(directory, NULL);
+
+    bool is_first = true;
+    while (place && !text_equals(place, "/") && !(home && path_below(home, place))) {
+        AUTO_FREE char *git = path_join(place, ".git");
+        if (is_first || access(git, F_OK) == 0) {
+            list_add(areas, place);
+        }
+        AUTO_FREE char *above = path_parent(place);
+        text_replace(&place, above);
+        is_first = false;
     }
+}
+
+List areas_of_policy(const Policy *policy)
+{
+    List areas = {0};
+    add_project(&areas, ".");
+    if (policy->file) {
+        AUTO_FREE char *directory = path_parent(policy->file);
+        add_project(&areas, directory);
+    }
+
+    for (size_t i = 0; i < policy->write.count; i++) {
+        AUTO_FREE char *real = realpath(policy->write.items[i], NULL);
+        if (real) {
+            list_add(&areas, real);
+        }
+    }
+    return areas;
 }
 
 List areas_of(const Plan *plan)
 {
-    List areas = {0};
+    List areas = areas_of_policy(plan->policy);
     if (plan->workspace) {
         list_add(&areas, plan->workspace);
-    } else {
-        areas_add_project(&areas, ".");
     }
     if (plan->git.common) {
         list_add(&areas, plan->git.common);
-    }
-    if (plan->policy->file) {
-        AUTO_FREE char *directory = path_parent(plan->policy->file);
-        areas_add_project(&areas, directory);
-    }
-
-    for (size_t i = 0; i < plan->policy->write.count; i++) {
-        AUTO_FREE char *real = realpath(plan->policy->write.items[i], NULL);
-        if (real) {
-            list_add(&areas, real);
-        }
     }
     return areas;
 }
@@ -49,19 +62,14 @@ static int judge_link(const char *area, const char *link, const char *real, Link
     if (!path_below(link, area)) {
         return 0;
     }
-    if (!path_below(real, area)) {
-        return fail(error,
-                    "a link leads it out of %s, where a sandbox can write, to %s; if you mean "
-                    "that, name it instead",
-                    area, real);
+    bool leads_out = !path_below(real, area);
+    if (!leads_out && rule == LINKS_STAY_INSIDE) {
+        return 0;
     }
-    if (rule == LINKS_NONE) {
-        return fail(error,
-                    "a link in %s, where a sandbox can write, leads it to %s; if you mean that, "
-                    "name it instead",
-                    area, real);
-    }
-    return 0;
+    return fail(error,
+                "a link leads it %s %s to %s, and a commit or a sandbox could have made that link; "
+                "if you mean that, name it instead",
+                leads_out ? "out of" : "within", area, real);
 }
 
 int refuse_planted_link(const List *areas, const char *path, const char *real, LinkRule rule,

@@ -6,10 +6,14 @@
 
 #include "plan/plan.h"
 
-/* Adds a directory's real path, unless it is or holds the home: those links are the caller's. */
-void areas_add_project(List *areas, const char *directory);
+/*
+ * The directories that a sandbox may write to, or that came with the project: the current one, the
+ * policy file's, and the repositories that those lie in. Links in or above the home are the
+ * caller's.
+ */
+List areas_of_policy(const Policy *policy);
 
-/* The directories that a sandbox writes to, or that came with the project. */
+/* The same, with the workspace and git's directory wherever they lie. */
 List areas_of(const Plan *plan);
 
 typedef enum { LINKS_STAY_INSIDE, LINKS_NONE } LinkRule;

@@ -79,14 +79,25 @@ static void add_part(Plan *plan, const char *path)
     }
 }
 
-static bool is_redirected(const Plan *plan, const char *path, const char *real)
+static bool is_redirected(Plan *plan, const char *path, const char *real)
 {
     if (text_equals(path, real)) {
         return false;
     }
     AUTO_LIST List areas = areas_of(plan);
     Error ignored;
-    return refuse_planted_link(&areas, path, real, LINKS_STAY_INSIDE, &ignored) < 0;
+    if (refuse_planted_link(&areas, path, real, LINKS_STAY_INSIDE, &ignored) == 0) {
+        return false;
+    }
+
+    AUTO_FREE char *warning =
+        text_format("the toolchain at %s is not given, since a commit or a sandbox could have made "
+                    "the link that leads to %s; if you mean that, grant it with --read",
+                    path, real);
+    if (!list_contains(&plan->warnings, warning)) {
+        list_add(&plan->warnings, warning);
+    }
+    return true;
 }
 
 static void add_toolchain(Plan *plan, const char *entry, const Toolchain *toolchain)
@@ -105,25 +116,42 @@ static void add_toolchain(Plan *plan, const char *entry, const Toolchain *toolch
     place_alias(plan, base, real);
 }
 
-static bool add_known(Plan *plan, const char *entry, const char *home)
+static bool is_entry_of(const Toolchain *toolchain, const char *entry, const char *home)
 {
     const char *below = home ? path_below(entry, home) : NULL;
-    bool is_known = false;
-    for (size_t i = 0; below && i < LENGTH(TOOLCHAINS); i++) {
-        if (path_matches(TOOLCHAINS[i].entry, below)) {
-            add_toolchain(plan, entry, &TOOLCHAINS[i]);
-            is_known = true;
+    return below && path_matches(toolchain->entry, below);
+}
+
+static bool is_known(const char *entry, const char *home)
+{
+    for (size_t i = 0; i < LENGTH(TOOLCHAINS); i++) {
+        if (is_entry_of(&TOOLCHAINS[i], entry, home)) {
+            return true;
         }
     }
-    return is_known;
+    return false;
+}
+
+static void add_known(Plan *plan, const char *entry, const char *home)
+{
+    for (size_t i = 0; i < LENGTH(TOOLCHAINS); i++) {
+        if (is_entry_of(&TOOLCHAINS[i], entry, home)) {
+            add_toolchain(plan, entry, &TOOLCHAINS[i]);
+        }
+    }
 }
 
 static void add_entry(Plan *plan, const char *entry, const char *named_home)
 {
-    /* fnm puts a link on PATH, which leads to the version in use. */
-    if (!add_known(plan, entry, plan->home) && !add_known(plan, entry, named_home)) {
+    if (is_known(entry, plan->home)) {
+        add_known(plan, entry, plan->home);
+    } else if (is_known(entry, named_home)) {
+        add_known(plan, entry, named_home);
+    } else {
+        /* fnm puts a link on PATH, which leads to the version in use. */
         AUTO_FREE char *real = realpath(entry, NULL);
-        if (real && !is_redirected(plan, entry, real) && add_known(plan, real, plan->home)) {
+        if (real && is_known(real, plan->home) && !is_redirected(plan, entry, real)) {
+            add_known(plan, real, plan->home);
             place_alias(plan, entry, real);
         }
     }

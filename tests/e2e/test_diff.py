@@ -236,3 +236,13 @@ def test_damage_to_gits_history_is_named(user):
         remarks = user.cordon(command).stderr
         assert "modified .git/objects/" in remarks and "deleted .git/hooks/pre-push" in remarks
         assert "deleted 2 of git's objects and references" in remarks
+
+
+def test_deleted_references_are_counted_whether_packed_or_not(user):
+    user.git_init()
+    user.outside("git tag packed; git tag kept; git pack-refs; git branch loose")
+    user.inside("git tag -d packed; git branch -d loose; rm .git/HEAD")
+
+    remarks = user.cordon("diff").stderr
+
+    assert "deleted 2 of git's" in remarks and "deleted .git/HEAD" in remarks

@@ -164,8 +164,8 @@ def test_link_in_the_workspace_cannot_turn_a_write_grant_past_the_stage(host):
     host.git_init()
     host.outside("ln -s .git out")
 
-    assert "leads it to" in host.inside("true", "--write", "out", status=125).stderr
-    assert "leads it to" in host.inside("true", "--result", "out/config", status=125).stderr
+    assert "leads it within" in host.inside("true", "--write", "out", status=125).stderr
+    assert "leads it within" in host.inside("true", "--result", "out/config", status=125).stderr
     host.inside("cat out/HEAD", "--read", "out")
 
 
@@ -214,3 +214,44 @@ def test_closed_directory_does_not_uncover_the_default_state(user):
 def test_copy_keeps_hard_links(host, data):
     host.outside("ln ../data/file ../data/again")
     assert host.inside("stat -c %h ~/data/file", "--copy", data).stdout == "2\n"
+
+
+def test_link_elsewhere_in_the_repository_cannot_redirect_a_grant(host, data):
+    host.git_init()
+    host.outside(f"ln -s {data} shared; ln -s . everything")
+
+    for path in "../shared", "../everything":
+        done = host.inside("true", "--read", path, cwd=host.mkdir("package"), status=125)
+        assert "a link leads it" in done.stderr
+    host.inside("true", "--workspace", "none", "--read", "everything", status=125)
+
+
+def test_link_that_names_a_read_only_grant_cannot_be_replaced(host):
+    host.write("first/file", "old\n")
+    host.outside("ln -s first data")
+
+    host.inside("cat data/file; touch other; ! rm data", "--workspace", "direct", "--read", "data")
+
+    assert (host.workspace / "data").is_symlink()
+
+
+def test_result_is_not_written_through_what_a_sandbox_left(host, data):
+    flags = ["--write", host.mkdir(host.home / "out")]
+    host.inside("cd ~/out; ln -s ../data logs; mkfifo pipe", *flags)
+
+    for name in "logs/file", "pipe":
+        host.inside("true", *flags, "--result", host.home / "out" / name, status=125)
+    host.inside("true", *flags, "--result", host.home / "out/result")
+
+    assert (data / "file").read_text() == "old\n"
+
+
+def test_nested_namespaces_cannot_have_a_link_to_the_state_in_a_writable_grant(host):
+    flags = ["--write", host.mkdir(host.home / "out")]
+    (host.home / "out/link").symlink_to(host.mkdir(host.home / "real"))
+    env = {"CORDON_HOME": str(host.home / "out/link/state")}
+
+    done = host.inside("true", *flags, *host.policy("nested: true"), env=env, status=125)
+
+    assert "its own state" in done.stderr
+    host.inside("true", *flags, env=env)

@@ -188,3 +188,10 @@ def test_env_file_that_leads_into_the_system_is_hidden(root):
         return root.execute(*command, "--", "sh", "-ec", "cat .env; echo >/dev/null").stdout
 
     assert (shown(), shown("--show", ".env")) == ("", "canary\n")
+
+
+def test_link_to_a_folder_within_the_system_is_hidden_but_not_the_whole(host):
+    host.outside("ln -s /usr/share/doc secrets; ln -s /usr everything")
+    assert host.inside("ls secrets/").stdout != ""
+    flags = ["--hide", "secrets", "--hide", "everything"]
+    assert host.inside("ls /usr/share/doc", *flags).stdout == ""

@@ -115,7 +115,10 @@ def test_nohup_protects_the_command(host):
 def test_the_command_starts_with_no_signal_blocked_or_ignored(host):
     command = (host.program, "run", "--", "grep", "^Sig[BI]", "/proc/self/status")
     done = host.execute("env", "--default-signal", *command)
-    assert done.stdout.split() == ["SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    blocked, ignored = (int(mask, 16) for mask in done.stdout.split()[1::2])
+
+    # glibc keeps signals 32 and 33 to itself: make leaves them ignored, and env cannot reset them.
+    assert (blocked, ignored & ~(0b11 << 31)) == (0, 0)
 
 
 def test_suspending_cordon_suspends_every_process(host):

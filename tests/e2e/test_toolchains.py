@@ -191,5 +191,7 @@ def test_a_link_in_the_workspace_cannot_ask_for_a_toolchain_through_an_alias(hos
     host.mkdir(host.home / "other/bin")
     host.outside("ln -s ../other .venv; ln -s project ../alias")
 
-    host.inside("cat ~/other/lib/key", env=on_path(host.home / "alias/.venv/bin"), status=1)
+    done = host.inside("cat ~/other/lib/key", env=on_path(host.home / "alias/.venv/bin"), status=1)
+
+    assert "is not given" in done.stderr
     host.inside("cat ~/other/lib/key", env=on_path(host.home / "other/bin"))
