@@ -9,6 +9,13 @@ static int require_end(const Reader *reader, Error *error)
     return reader->failed || reader->left > 0 ? fail(error, "a message is malformed") : 0;
 }
 
+static bool read_flag(Reader *reader)
+{
+    uint32_t value = reader_u32(reader);
+    reader->failed = reader->failed || value > 1;
+    return value == 1;
+}
+
 void guest_setup_encode(const GuestSetup *setup, Buffer *payload)
 {
     buffer_add_field(payload, setup->filter.data, setup->filter.size);
@@ -22,7 +29,7 @@ int guest_setup_decode(GuestSetup *setup, const Buffer *payload, Error *error)
     uint32_t size = reader_u32(&reader);
     const unsigned char *filter = reader_bytes(&reader, size);
     buffer_add(&setup->filter, filter, filter ? size : 0);
-    setup->intercepts = reader_u32(&reader) != 0;
+    setup->intercepts = read_flag(&reader);
     setup->own_mounts = reader_list(&reader);
     return require_end(&reader, error);
 }
@@ -51,7 +58,7 @@ int command_decode(Command *command, const Buffer *payload, Error *error)
         return fail(error, "a command is incomplete");
     }
     command->directory = text_copy(directory);
-    command->is_last = reader_u32(&reader) != 0;
+    command->is_last = read_flag(&reader);
     return require_end(&reader, error);
 }
 

@@ -183,6 +183,24 @@ TEST(a_command_decodes_only_at_its_own_length)
     }
 }
 
+TEST(a_flag_is_zero_or_one)
+{
+    CLEANUP(command_done) Command command = {.is_last = true};
+    command.arguments = list_split("true", ' ');
+    command.directory = text_copy("/");
+    AUTO_BUFFER Buffer bytes = {0};
+    command_encode(&command, &bytes);
+
+    CLEANUP(command_done) Command copy = {0};
+    Error error;
+    assert_succeeds(command_decode(&copy, &bytes, &error), &error);
+    assert_true(copy.is_last);
+
+    command_done(&copy);
+    bytes.data[bytes.size - 1] = 2;
+    assert_int_equal(command_decode(&copy, &bytes, &error), -1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +212,7 @@ int main(void)
         cmocka_unit_test(too_many_descriptors_fail_and_none_stays_open),
         cmocka_unit_test(a_failure_or_another_message_is_not_the_expected_one),
         cmocka_unit_test(a_command_decodes_only_at_its_own_length),
+        cmocka_unit_test(a_flag_is_zero_or_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
