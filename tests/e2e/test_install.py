@@ -121,6 +121,8 @@ def test_package_links_its_profile_only_if_the_parser_takes_it(package, tmp_path
     (root / "var/lib/dpkg").mkdir(parents=True)
     dpkg = ["dpkg", f"--root={root}", "--log=/dev/null", "--force-depends,not-root"]
     dpkg.append("--force-script-chrootless")
+    if os.geteuid() != 0:
+        dpkg = ["unshare", "--map-root-user", *dpkg]
     environment = {"PATH": f"{tmp_path}:/usr/sbin:/usr/bin:/sbin:/bin"}
     link = root / "etc/apparmor.d/cordon"
 
