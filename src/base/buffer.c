@@ -75,6 +75,11 @@ void buffer_format(Buffer *buffer, const char *format, ...)
     buffer_add(buffer, text, (size_t)size);
 }
 
+void buffer_add_terminated(Buffer *buffer, const char *text)
+{
+    buffer_add(buffer, text, strlen(text) + 1);
+}
+
 void buffer_add_u32(Buffer *buffer, uint32_t value)
 {
     uint32_t big_endian = htonl(value);

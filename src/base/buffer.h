@@ -32,6 +32,9 @@ void buffer_format(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void buffer_add_u32(Buffer *buffer, uint32_t value);
 void buffer_add_field(Buffer *buffer, const void *bytes, size_t size);
 
+/* The text with its NUL, as reader_text expects. */
+void buffer_add_terminated(Buffer *buffer, const char *text);
+
 /* The contents as a string; never NULL. buffer_take hands it over and leaves the buffer empty. */
 const char *buffer_text(const Buffer *buffer);
 char *buffer_take(Buffer *buffer);

@@ -194,6 +194,12 @@ int list_links_on_the_way(const char *path, List *links)
     return follow(&place, path, links);
 }
 
+char *from_current_directory(const char *path)
+{
+    AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    return here ? path_join(here, path) : text_copy(path);
+}
+
 char *follow_as_far_as_possible(const char *path)
 {
     AUTO_LIST List links = {0};

@@ -55,6 +55,9 @@ char *read_link(int directory, const char *path);
  */
 int list_links_on_the_way(const char *path, List *links);
 
+/* A path put after the current directory, with ".." left for the kernel. The caller frees it. */
+char *from_current_directory(const char *path);
+
 /* The real path, or that of the directory where the way to it ends. The caller frees it. */
 char *follow_as_far_as_possible(const char *path);
 

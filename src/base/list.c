@@ -88,7 +88,7 @@ void buffer_add_list(Buffer *buffer, const List *list)
 {
     buffer_add_u32(buffer, (uint32_t)list->count);
     for (size_t i = 0; i < list->count; i++) {
-        buffer_add(buffer, list->items[i], strlen(list->items[i]) + 1);
+        buffer_add_terminated(buffer, list->items[i]);
     }
 }
 

@@ -5,6 +5,7 @@ base_sources = files(
   'error.c',
   'escape.c',
   'file.c',
+  'first_names.c',
   'list.c',
   'litter.c',
   'memory.c',

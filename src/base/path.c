@@ -122,6 +122,16 @@ void list_sort_paths(List *paths)
     }
 }
 
+bool path_holds_any(const char *directory, const List *paths)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        if (path_below(paths->items[i], directory)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool path_is_within(const char *path, const List *sorted)
 {
     if (sorted->count == 0 || !*path) {

@@ -18,6 +18,9 @@ const char *path_name(const char *path);
 /* The part of `path` below `directory`: "" if they are the same, NULL if it lies elsewhere. */
 const char *path_below(const char *path, const char *directory);
 
+/* Whether any of the paths is the directory, or lies in it. */
+bool path_holds_any(const char *directory, const List *paths);
+
 /* Like strcmp, but everything inside a directory follows it directly. */
 int path_compare(const char *left, const char *right);
 void list_sort_paths(List *paths);

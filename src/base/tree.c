@@ -1,12 +1,10 @@
 #include "base/tree.h"
 
-#include <search.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/file.h"
+#include "base/first_names.h"
 #include "base/litter.h"
-#include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -77,40 +75,17 @@ static int copy_file(int opened, const struct stat *status, int directory, const
 
 typedef struct {
     int target;
-    void *first_names; /* a tsearch tree of FirstName, for files that have several */
+    FirstNames first_names;
+    List offered; /* owns the paths that first_names points to */
 } Copy;
 
-typedef struct {
-    dev_t device;
-    ino_t inode;
-    char path[];
-} FirstName;
-
-static int compare_files(const void *left_item, const void *right_item)
-{
-    const FirstName *left = left_item;
-    const FirstName *right = right_item;
-    if (left->device != right->device) {
-        return left->device < right->device ? -1 : 1;
-    }
-    return (left->inode > right->inode) - (left->inode < right->inode);
-}
-
-/* Returns the name under which this file was copied before. If there is none, it notes this one. */
+/* Returns the name under which this file was copied before, or NULL. */
 static const char *find_earlier_name(Copy *copy, const TreeEntry *entry)
 {
-    size_t size = strlen(entry->path) + 1;
-    FirstName *name = allocate(sizeof *name + size);
-    name->device = entry->status.st_dev;
-    name->inode = entry->status.st_ino;
-    memcpy(name->path, entry->path, size);
-
-    FirstName **found = tsearch(name, &copy->first_names, compare_files);
-    if (found && *found == name) {
-        return NULL;
-    }
-    free(name);
-    return found ? (*found)->path : NULL;
+    list_add(&copy->offered, entry->path);
+    const char *own = copy->offered.items[copy->offered.count - 1];
+    const char *first = first_names_offer(&copy->first_names, &entry->status, own);
+    return first == own ? NULL : first;
 }
 
 static TreeStep copy_entry(const TreeEntry *entry, void *context, Error *error)
@@ -166,7 +141,8 @@ int tree_copy(int source, int target_directory, const char *name, Error *error)
     }
     Copy copy = {.target = target};
     int result = tree_walk(source, "", copy_entry, &copy, error);
-    tdestroy(copy.first_names, free);
+    first_names_done(&copy.first_names);
+    list_done(&copy.offered);
     return result;
 }
 

@@ -1,7 +1,5 @@
 #include "channel/messages.h"
 
-#include <string.h>
-
 #include "base/text.h"
 
 static int require_end(const Reader *reader, Error *error)
@@ -44,7 +42,7 @@ void command_encode(const Command *command, Buffer *payload)
 {
     buffer_add_list(payload, &command->arguments);
     buffer_add_list(payload, &command->environment);
-    buffer_add(payload, command->directory, strlen(command->directory) + 1);
+    buffer_add_terminated(payload, command->directory);
     buffer_add_u32(payload, command->is_last);
 }
 

@@ -56,8 +56,7 @@ static int open_stream(const char *path)
 /* An earlier sandbox may have left a link on the way, or a pipe that nobody will ever read. */
 static int refuse_planted(const char *path, const Policy *policy, Error *error)
 {
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    AUTO_FREE char *whole = path[0] == '/' || !here ? text_copy(path) : path_join(here, path);
+    AUTO_FREE char *whole = from_current_directory(path);
     AUTO_FREE char *directory = path_parent(whole);
     AUTO_FREE char *real = realpath(directory, NULL);
     if (!real) {

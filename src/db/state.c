@@ -7,7 +7,6 @@
 #include "base/account.h"
 #include "base/digest.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "base/text.h"
 
 bool sandbox_id_parse(const char *text, SandboxId *id)
@@ -60,19 +59,11 @@ static int open_directory(const char *path)
     return directory;
 }
 
-static char *find_directory(void)
-{
-    const char *chosen = getenv("CORDON_HOME");
-    if (!chosen || !*chosen) {
-        return account_directory("XDG_STATE_HOME", ".local/state");
-    }
-    AUTO_FREE char *here = chosen[0] == '/' ? NULL : getcwd(NULL, 0);
-    return here ? path_join(here, chosen) : text_copy(chosen);
-}
-
 int state_open(State *state, Error *error)
 {
-    AUTO_FREE char *path = find_directory();
+    const char *chosen = getenv("CORDON_HOME");
+    AUTO_FREE char *path = chosen && *chosen ? from_current_directory(chosen)
+                                             : account_directory("XDG_STATE_HOME", ".local/state");
     if (!path) {
         return fail(error, "there is no home directory to keep state in; set CORDON_HOME");
     }

@@ -139,17 +139,25 @@ static bool is_plain_directory(const Change *change)
            !change_opens_to_all(change);
 }
 
-/* Only what is harmless is cut short, or decoys could push the one that matters out of sight. */
-static void add_kind(const Stage *stage, const Roots *roots, Remark *remark, List *lines)
+static bool always(const Change *change)
+{
+    (void)change;
+    return true;
+}
+
+/*
+ * Only the minor ones are cut short, and none if `is_minor` is NULL. Otherwise decoys could push
+ * the one that matters out of sight.
+ */
+static void add_kind(const Stage *stage, const Roots *roots, Remark *remark,
+                     bool (*is_minor)(const Change *change), List *lines)
 {
     size_t minor = 0;
     for (size_t i = 0; i < stage->change_count; i++) {
         const Change *change = &stage->changes[i];
         AUTO_FREE char *line =
             change_is_worth_listing(stage, roots, i) ? remark(stage, roots, change) : NULL;
-        bool is_minor = remark == remark_on_conflict ||
-                        (remark == remark_on_omission && is_plain_directory(change));
-        if (line && (!is_minor || minor++ < MOST_OF_A_KIND)) {
+        if (line && (!is_minor || !is_minor(change) || minor++ < MOST_OF_A_KIND)) {
             list_add(lines, line);
         }
     }
@@ -205,7 +213,7 @@ static size_t count_deleted_history(const Roots *roots, const Change *change)
 
 void remarks_on_git(const Stage *stage, const Roots *roots, List *lines)
 {
-    add_kind(stage, roots, remark_on_git, lines);
+    add_kind(stage, roots, remark_on_git, NULL, lines);
 
     size_t deleted = 0;
     for (size_t i = 0; i < stage->change_count; i++) {
@@ -221,8 +229,8 @@ void remarks_on_git(const Stage *stage, const Roots *roots, List *lines)
 void remarks_on_patch(const Stage *stage, const Roots *roots, List *lines)
 {
     remarks_on_git(stage, roots, lines);
-    add_kind(stage, roots, remark_on_conflict, lines);
-    add_kind(stage, roots, remark_on_omission, lines);
+    add_kind(stage, roots, remark_on_conflict, always, lines);
+    add_kind(stage, roots, remark_on_omission, is_plain_directory, lines);
 
     size_t in_git = 0;
     for (size_t i = 0; i < stage->change_count; i++) {

@@ -42,12 +42,7 @@ static bool is_hidden(const Scan *scan, const char *path)
 static bool holds_hidden(const Scan *scan, const char *path)
 {
     AUTO_FREE char *whole = absolute(scan, path);
-    for (size_t i = 0; i < scan->stage->hidden.count; i++) {
-        if (path_below(scan->stage->hidden.items[i], whole)) {
-            return true;
-        }
-    }
-    return false;
+    return path_holds_any(whole, &scan->stage->hidden);
 }
 
 static void note(Scan *scan, const char *path, const char *reason)

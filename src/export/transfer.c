@@ -1,10 +1,9 @@
 #include "export/transfer.h"
 
-#include <search.h>
 #include <stdio.h>
 
 #include "base/file.h"
-#include "base/memory.h"
+#include "base/first_names.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "export/change.h"
@@ -12,13 +11,8 @@
 typedef struct {
     const Stage *stage;
     const Roots *roots;
-    void *first_names; /* for tsearch(3): a FirstName for each staged file with several names */
+    FirstNames first_names; /* a Change for each staged file with several names */
 } Transfer;
-
-typedef struct {
-    ino_t inode;
-    const Change *change;
-} FirstName;
 
 /* One change at its place on the host. */
 typedef struct {
@@ -35,7 +29,7 @@ typedef int Step(const Place *place);
 
 static void transfer_done(Transfer *transfer)
 {
-    tdestroy(transfer->first_names, free);
+    first_names_done(&transfer->first_names);
 }
 
 static char *temporary_name(const Stage *stage)
@@ -87,13 +81,6 @@ static int give_to_owner(const Place *place, int fd)
     return errno == EPERM ? 0 : -1;
 }
 
-static int compare_inodes(const void *left_item, const void *right_item)
-{
-    const FirstName *left = left_item;
-    const FirstName *right = right_item;
-    return (left->inode > right->inode) - (left->inode < right->inode);
-}
-
 /* The first change that was offered with this staged file, which may be `change` itself. */
 static const Change *first_name_of(Transfer *transfer, const Change *change)
 {
@@ -104,13 +91,7 @@ static const Change *first_name_of(Transfer *transfer, const Change *change)
         return change;
     }
 
-    FirstName *offered = allocate(sizeof *offered);
-    *offered = (FirstName){status.st_ino, change};
-    FirstName **found = tsearch(offered, &transfer->first_names, compare_inodes);
-    if (!found || *found != offered) {
-        free(offered);
-    }
-    return found ? (*found)->change : change;
+    return first_names_offer(&transfer->first_names, &status, change);
 }
 
 /* The disk limit counted such a file once, and a copy for each name could fill the host's disk. */

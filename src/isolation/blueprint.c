@@ -1,16 +1,9 @@
 #include "isolation/blueprint.h"
 
-#include <string.h>
-
 #include "base/memory.h"
 #include "base/text.h"
 
 enum { HALF_WIDTH = 32 };
-
-static void add_text(Buffer *payload, const char *text)
-{
-    buffer_add(payload, text, strlen(text) + 1);
-}
 
 static char *copy_text(Reader *reader)
 {
@@ -22,7 +15,7 @@ static void add_optional(Buffer *payload, const char *text)
 {
     buffer_add_u32(payload, text != NULL);
     if (text) {
-        add_text(payload, text);
+        buffer_add_terminated(payload, text);
     }
 }
 
@@ -45,7 +38,7 @@ static uint64_t read_u64(Reader *reader)
 
 static void add_stand_in(Buffer *payload, const StandIn *stand_in)
 {
-    add_text(payload, stand_in->path);
+    buffer_add_terminated(payload, stand_in->path);
     buffer_add_u32(payload, stand_in->mode);
     buffer_add_u32(payload, stand_in->size);
     add_u64(payload, (uint64_t)stand_in->modified);
@@ -66,7 +59,7 @@ static StandIn read_stand_in(Reader *reader)
 static void add_mount(Buffer *payload, const Mount *mount)
 {
     buffer_add_u32(payload, mount->kind);
-    add_text(payload, mount->path);
+    buffer_add_terminated(payload, mount->path);
     add_optional(payload, mount->source);
     add_optional(payload, mount->text);
     buffer_add_u32(payload, mount->mode);

@@ -76,22 +76,12 @@ static void add_stand_in(Survey *survey, const GitIndexEntry *entry)
     list_add(&survey->tracked, entry->path);
 }
 
-static bool holds_any(const char *directory, const List *paths)
-{
-    for (size_t i = 0; i < paths->count; i++) {
-        if (path_below(paths->items[i], directory)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool visit_entry(const GitIndexEntry *entry, void *context)
 {
     Survey *survey = context;
     bool is_hidden = path_is_within(entry->path, &survey->hidden);
     bool holds_hidden =
-        (entry->mode & S_IFMT) == GITLINK && holds_any(entry->path, &survey->hidden);
+        (entry->mode & S_IFMT) == GITLINK && path_holds_any(entry->path, &survey->hidden);
 
     /* A path in conflict has several entries. */
     if ((is_hidden || holds_hidden) &&

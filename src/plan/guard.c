@@ -14,16 +14,25 @@ static bool is_writable_inside(const Plan *plan, const char *path)
     return mount && mount->kind == MOUNT_WRITE;
 }
 
-/* A nested sandbox can rename what is only held in place by a mount. */
-static bool is_any_writable_inside(const Plan *plan, const List *paths)
+/*
+ * Returns 1 if the sandbox could replace the file or a link on the way to it, and 0 if not. A
+ * nested sandbox can rename what is only held in place by a mount.
+ */
+static int can_be_replaced(const Plan *plan, const char *path, const char *real, Error *error)
 {
-    for (size_t i = 0; i < paths->count; i++) {
-        if (is_writable_inside(plan, paths->items[i]) ||
-            (plan->policy->nested && lies_in_writable_grant(plan, paths->items[i]))) {
-            return true;
+    AUTO_LIST List places = {0};
+    if (list_links_on_the_way(path, &places) < 0) {
+        return fail_errno(error, "cannot follow %s", path);
+    }
+    list_add(&places, real);
+
+    for (size_t i = 0; i < places.count; i++) {
+        if (is_writable_inside(plan, places.items[i]) ||
+            (plan->policy->nested && lies_in_writable_grant(plan, places.items[i]))) {
+            return 1;
         }
     }
-    return false;
+    return 0;
 }
 
 /* A change to the project's file only makes it untrusted; nothing would notice one to another. */
@@ -41,47 +50,31 @@ static int guard_policy_file(Plan *plan, Error *error)
         return 0;
     }
 
-    AUTO_LIST List places = {0};
-    if (list_links_on_the_way(policy->file, &places) < 0) {
-        return fail_errno(error, "cannot follow %s", policy->file);
-    }
-    list_add(&places, real);
-    if (is_any_writable_inside(plan, &places)) {
+    int replaceable = can_be_replaced(plan, policy->file, real, error);
+    if (replaceable > 0) {
         return fail(error,
                     "the sandbox could rewrite its own policy, %s; move the file, or use a staged "
                     "workspace and narrower write grants",
                     policy->file);
     }
-    return 0;
+    return replaceable;
 }
 
 static int refuse_if_loose(const Plan *plan, const char *path, const char *real, Error *error)
 {
-    if (!plan->policy->nested) {
-        return 0;
-    }
-    AUTO_LIST List places = {0};
-    if (list_links_on_the_way(path, &places) < 0) {
-        return fail_errno(error, "cannot follow %s", path);
-    }
-    list_add(&places, real);
-    if (is_any_writable_inside(plan, &places)) {
+    int replaceable = plan->policy->nested ? can_be_replaced(plan, path, real, error) : 0;
+    if (replaceable > 0) {
         return fail(error,
                     "with nested: true the sandbox could replace %s, which lies in a directory "
                     "that it may write; grant something narrower",
                     path);
     }
-    return 0;
+    return replaceable;
 }
 
-/* Whoever replaced a link on the way would choose the log and the trusted policies of later runs.
- */
-static int conceal_own(Plan *plan, const char *path, Error *error)
+/* Whoever replaced a link on the way would choose the log and the trust of later runs. */
+static int conceal_own(Plan *plan, const char *path, const char *real, Error *error)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
-    if (!real) {
-        return refuse_closed_directory(plan, path, error);
-    }
     if (refuse_if_loose(plan, path, real, error) < 0 ||
         (!text_equals(path, real) && pin_links(plan, path, error) < 0)) {
         return -1;
@@ -97,7 +90,8 @@ static int conceal_default(Plan *plan, const State *state, const char *variable,
         (access(path, F_OK) < 0 && means_absent(errno))) {
         return 0;
     }
-    return conceal_own(plan, path, error);
+    AUTO_FREE char *real = realpath(path, NULL);
+    return real ? conceal_own(plan, path, real, error) : refuse_closed_directory(plan, path, error);
 }
 
 int guard_own_files(Plan *plan, const State *state, Error *error)
@@ -113,7 +107,7 @@ int guard_own_files(Plan *plan, const State *state, Error *error)
     }
 
     /* Another run may use the default place while this one has CORDON_HOME. */
-    if (conceal_own(plan, state->named_path, error) < 0 ||
+    if (conceal_own(plan, state->named_path, state->path, error) < 0 ||
         conceal_default(plan, state, "XDG_STATE_HOME", ".local/state", error) < 0 ||
         conceal_default(plan, state, "XDG_CACHE_HOME", ".cache", error) < 0) {
         error_advise(error, "that is where Cordon keeps its own state");

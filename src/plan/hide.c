@@ -234,16 +234,6 @@ static int find_all(Search *search, const State *state, Error *error)
     return find_defaults(search, state, error);
 }
 
-static bool holds_shown(const Search *search, const char *directory)
-{
-    for (size_t i = 0; i < search->shown.count; i++) {
-        if (path_below(search->shown.items[i], directory)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A link in the workspace must not take /dev/null, or all of /usr, away. */
 static bool is_too_common(const Plan *plan, const char *path, const char *real)
 {
@@ -332,7 +322,7 @@ int plan_hiding(Plan *plan, const State *state, Error *error)
     list_sort_paths(&search.matched);
     for (size_t i = 0; i < search.matched.count; i++) {
         const char *path = search.matched.items[i];
-        if (!holds_shown(&search, path) && conceal_match(plan, path, error) < 0) {
+        if (!path_holds_any(path, &search.shown) && conceal_match(plan, path, error) < 0) {
             return -1;
         }
     }
