@@ -1,6 +1,7 @@
 #include "authority/anchors.h"
 
 #include <openssl/pem.h>
+#include <openssl/provider.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -17,6 +18,8 @@ void anchors_done(Anchors *anchors)
         buffer_done(&anchors->items[i].encoded);
     }
     free(anchors->items);
+    OSSL_PROVIDER_unload(anchors->no_algorithms);
+    OSSL_LIB_CTX_free(anchors->library);
     *anchors = (Anchors){0};
 }
 
@@ -48,16 +51,39 @@ static bool add_parsed(Anchors *anchors, InputKind kind, X509 *certificate)
     return size > 0;
 }
 
+/*
+ * OpenSSL spends most of a parse on decoding the public key, which nothing here uses, and accepts a
+ * certificate whose key it cannot decode. So it parses in a library context that has no decoders.
+ */
+static X509 *parse_without_key(Anchors *anchors, const unsigned char *bytes, size_t size)
+{
+    if (!anchors->library) {
+        anchors->library = OSSL_LIB_CTX_new();
+        anchors->no_algorithms =
+            anchors->library ? OSSL_PROVIDER_load(anchors->library, "null") : NULL;
+    }
+
+    OSSL_LIB_CTX *usual = OSSL_LIB_CTX_set0_default(anchors->library);
+    X509 *certificate = d2i_X509_AUX(NULL, &bytes, (long)size);
+    OSSL_LIB_CTX_set0_default(usual);
+    return certificate;
+}
+
+/* Few have trust settings, and to check those OpenSSL would first parse every extension. */
+static bool is_barred(X509 *certificate)
+{
+    return (X509_get0_trust_objects(certificate) || X509_get0_reject_objects(certificate)) &&
+           X509_check_trust(certificate, X509_TRUST_SSL_SERVER, 0) == X509_TRUST_REJECTED;
+}
+
 bool anchors_add(Anchors *anchors, InputKind kind, const unsigned char *bytes, size_t size)
 {
-    /* Most certificates come several times, and parsing is the slow part. */
+    /* Most certificates come several times. */
     if (mark_if_known(anchors, kind, bytes, size)) {
         return true;
     }
-    AUTO_CERTIFICATE X509 *certificate = d2i_X509_AUX(NULL, &bytes, (long)size);
-    return certificate &&
-           X509_check_trust(certificate, X509_TRUST_SSL_SERVER, 0) != X509_TRUST_REJECTED &&
-           add_parsed(anchors, kind, certificate);
+    AUTO_CERTIFICATE X509 *certificate = parse_without_key(anchors, bytes, size);
+    return certificate && !is_barred(certificate) && add_parsed(anchors, kind, certificate);
 }
 
 static bool add_next_block(Anchors *anchors, InputKind kind, BIO *source)

@@ -5,8 +5,8 @@
 #include "authority/inputs.h"
 
 typedef struct {
-    X509 *certificate;
-    Buffer encoded; /* DER */
+    X509 *certificate; /* without its public key */
+    Buffer encoded;    /* DER */
     bool is_from[INPUT_KINDS];
 } Anchor;
 
@@ -14,6 +14,8 @@ typedef struct {
 typedef struct {
     Anchor *items;
     size_t count;
+    OSSL_LIB_CTX *library; /* in which they are parsed */
+    OSSL_PROVIDER *no_algorithms;
 } Anchors;
 
 void anchors_done(Anchors *anchors);
