@@ -313,8 +313,7 @@ static int deliver_and_record(const Delivery *delivery, json_t *records, Error *
         json_array_clear(records);
         return -1;
     }
-    database_flush(state);
-    return 0;
+    return database_flush(state, error);
 }
 
 int delivery_make(const Delivery *delivery, json_t *records, Error *error)

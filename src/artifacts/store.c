@@ -148,10 +148,10 @@ static int remove_as(const List *ids, Logging *logging, Error *error)
 {
     State *state = logging->state;
     if (database_begin(state, error) < 0 ||
-        database_end(state, mark_removed(ids, logging, error), error) < 0) {
+        database_end(state, mark_removed(ids, logging, error), error) < 0 ||
+        database_flush(state, error) < 0) {
         return -1;
     }
-    database_flush(state);
     return database_begin(state, error) < 0
                ? -1
                : database_end(state, remove_unneeded(state, error), error);

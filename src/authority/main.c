@@ -13,6 +13,7 @@
 #include "authority/publish.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/units.h"
 
 #define LARGEST_INPUT (16 * MIB)
@@ -126,6 +127,8 @@ static int run(char *const *arguments, Error *error)
 
 int main(int count, char **arguments)
 {
+    ignore_write_signals();
+
     /* A core dump would hold the key. */
     prctl(PR_SET_DUMPABLE, 0);
 

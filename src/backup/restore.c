@@ -246,6 +246,5 @@ int backup_restore(State *state, const BackupOrder *order, Restoration *outcome,
         return fail_within(error, "cannot restore %s", order->directory);
     }
     state_note_expiry(state, clock_wall());
-    database_flush(state);
-    return 0;
+    return database_flush(state, error);
 }

@@ -5,6 +5,7 @@
 
 #include "base/account.h"
 #include "base/cleanup.h"
+#include "base/path.h"
 
 bool durability_is_wanted_in(int state)
 {
@@ -21,4 +22,16 @@ bool durability_is_wanted(void)
 int durability_flush(int fd)
 {
     return durability_is_wanted() ? syncfs(fd) : 0;
+}
+
+int sync_directory(int directory, const char *path)
+{
+    AUTO_CLOSE int fd = openat(directory, *path ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -1 : fsync(fd);
+}
+
+int sync_parent(int directory, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    return sync_directory(directory, parent);
 }

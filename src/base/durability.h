@@ -17,3 +17,11 @@ bool durability_is_wanted(void);
 
 /* syncfs, if it is. */
 int durability_flush(int fd);
+
+/* The calls below always wait. They follow links, return -1 and set errno. */
+
+/* What was made, renamed or removed in a directory outlasts a power cut. "" is `directory`. */
+int sync_directory(int directory, const char *path);
+
+/* The same for the directory that holds the name `path`. */
+int sync_parent(int directory, const char *path);

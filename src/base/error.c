@@ -67,6 +67,19 @@ void error_set_errno(Error *error, const char *format, ...)
     errno = number;
 }
 
+void error_set_number(Error *error, int number, const char *format, ...)
+{
+    /* The values may include the message that is being replaced. */
+    Error made = {.number = number};
+
+    va_list arguments;
+    va_start(arguments, format);
+    store_formatted(&made, format, arguments);
+    va_end(arguments);
+
+    *error = made;
+}
+
 void error_prefix(Error *error, const char *format, ...)
 {
     Error cause = *error;

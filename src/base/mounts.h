@@ -3,7 +3,6 @@
 
 #include <stddef.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 typedef struct {
@@ -20,4 +19,3 @@ typedef struct {
 
 int mount_table_read(MountTable *table, Error *error);
 void mount_table_done(MountTable *table);
-#define AUTO_MOUNT_TABLE CLEANUP(mount_table_done)

@@ -53,6 +53,24 @@ static void redirect(posix_spawn_file_actions_t *actions, int source, int target
     }
 }
 
+/* A supervisor blocks the signals that it forwards, and ignores others. Both outlast an exec. */
+static void choose_attributes(const Helper *helper, posix_spawnattr_t *attributes)
+{
+    static const int from_terminal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU};
+    sigset_t heeded;
+    sigfillset(&heeded);
+    for (size_t i = 0; i < LENGTH(from_terminal) && !helper->is_detached; i++) {
+        sigdelset(&heeded, from_terminal[i]);
+    }
+    sigset_t none;
+    sigemptyset(&none);
+
+    posix_spawnattr_setsigdefault(attributes, &heeded);
+    posix_spawnattr_setsigmask(attributes, &none);
+    posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
+                                             (helper->is_detached ? POSIX_SPAWN_SETSID : 0));
+}
+
 pid_t helper_start(const Helper *helper, Error *error)
 {
     AUTO_FREE char *path = find_system_program(helper->arguments[0]);
@@ -68,23 +86,50 @@ pid_t helper_start(const Helper *helper, Error *error)
     redirect(&actions, helper->errors, STDERR_FILENO);
     posix_spawn_file_actions_addchdir_np(&actions, helper->directory ? helper->directory : "/");
 
-    /* A supervisor blocks the signals that it forwards. */
-    sigset_t none;
     posix_spawnattr_t attributes;
-    sigemptyset(&none);
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK |
-                                              (helper->is_detached ? POSIX_SPAWN_SETSID : 0));
+    choose_attributes(helper, &attributes);
 
+    static const char *const no_variables[] = {NULL};
+    const char *const *environment = helper->environment ? helper->environment : no_variables;
     pid_t pid = -1;
     errno = posix_spawn(&pid, path, &actions, &attributes, (char *const *)helper->arguments,
-                        (char *const *)helper->environment);
+                        (char *const *)environment);
     if (errno != 0) {
         pid = fail_errno(error, "cannot run %s", path);
     }
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
+    return pid;
+}
+
+pid_t helper_start_linked(const Helper *helper, int *socket, Error *error)
+{
+    const char *name = helper->arguments[0];
+    AUTO_FREE char *program = name[0] == '/' ? text_copy(name) : find_own_program(name, error);
+    if (!program) {
+        return -1;
+    }
+    AUTO_LIST List arguments = {0};
+    list_add(&arguments, program);
+    for (const char *const *word = helper->arguments + 1; *word; word++) {
+        list_add(&arguments, *word);
+    }
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        return fail_errno(error, "cannot make a socket for %s", path_name(name));
+    }
+    AUTO_CLOSE int near_end = ends[0];
+    AUTO_CLOSE int far_end = ends[1];
+
+    Helper linked = *helper;
+    linked.arguments = (const char *const *)arguments.items;
+    linked.input = far_end;
+    pid_t pid = helper_start(&linked, error);
+    if (pid > 0) {
+        *socket = take_fd(&near_end);
+    }
     return pid;
 }
 
@@ -132,6 +177,12 @@ int catch_ending_signals(Error *error)
     sigprocmask(SIG_BLOCK, &set, NULL);
     int signals = signalfd(-1, &set, SFD_CLOEXEC);
     return signals < 0 ? fail_errno(error, "cannot watch for signals") : signals;
+}
+
+void ignore_write_signals(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
 }
 
 void heed_ignored_signals(void)

@@ -13,23 +13,32 @@
 enum { EXIT_BY_SIGNAL = 128 };
 
 typedef struct {
-    const char *const *arguments; /* the first is a bare program name, or an absolute path */
-    const char *const *environment;
-    int input;             /* -1 for /dev/null */
-    int output;            /* -1 for /dev/null */
-    int errors;            /* -1 for /dev/null */
-    const char *directory; /* NULL for "/" */
-    bool is_detached;      /* from the terminal and its signals */
+    const char *const *arguments;   /* the first is a bare program name, or an absolute path */
+    const char *const *environment; /* NULL for none */
+    int input;                      /* -1 for /dev/null */
+    int output;                     /* -1 for /dev/null */
+    int errors;                     /* -1 for /dev/null */
+    const char *directory;          /* NULL for "/" */
+    bool is_detached;               /* from the terminal and its signals */
 } Helper;
 
 /*
  * Starts a program from the system's own directories. PATH is not used: it may lead into a
  * workspace, as it does under `npm run` or direnv.
+ *
+ * No signal is blocked in it, and none is ignored. But unless it is detached it gets a terminal's
+ * signals along with the caller, and so ignores those of them that the caller does.
  */
 pid_t helper_start(const Helper *helper, Error *error);
 bool helper_is_installed(const char *name);
 
-/* Its path in those directories, or NULL. The caller frees it. */
+/*
+ * The same for a program that find_own_program finds by its name, or an absolute path. Its input is
+ * one end of a new socket pair, whatever `input` says, and on success `socket` is the other.
+ */
+pid_t helper_start_linked(const Helper *helper, int *socket, Error *error);
+
+/* A program's path in the system's directories, or NULL. The caller frees it. */
 char *find_system_program(const char *name);
 
 /* fork, for a child that is killed when its parent ends. */
@@ -57,7 +66,13 @@ int process_signal(int pidfd, int signal);
 /* Blocks SIGTERM, SIGINT and SIGHUP, and returns a descriptor that is readable once one came. */
 int catch_ending_signals(Error *error);
 
-/* Signals that a supervisor ignores would stay ignored in every command. This undoes that. */
+/* After this a write to a closed pipe, or past the limit on a file's size, only fails. */
+void ignore_write_signals(void);
+
+/*
+ * Signals that a supervisor ignores would stay ignored in every command, as would the SIGINT and
+ * SIGQUIT of a shell's background job. This undoes that, and leaves the rest as the caller had it.
+ */
 void heed_ignored_signals(void);
 
 /* Lets the caller open as many files as its hard limit allows, and returns that number. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/escape.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/help.h"
@@ -121,10 +122,9 @@ int main(int count, char **words)
     }
 
     /* These would end or stop Cordon halfway; each failed write is seen where it is made. */
-    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU};
-    for (size_t i = 0; i < LENGTH(ignored); i++) {
-        signal(ignored[i], SIG_IGN);
-    }
+    ignore_write_signals();
+    signal(SIGTTIN, SIG_IGN);
+    signal(SIGTTOU, SIG_IGN);
     /* If a caller left this ignored, children could not be waited for. */
     signal(SIGCHLD, SIG_DFL);
 

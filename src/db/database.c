@@ -153,14 +153,15 @@ int database_end(State *state, int result, Error *error)
     return -1;
 }
 
-/* Returns false if others are busy with the database. Then it may have written nothing. */
-static bool fold_log(State *state)
+/* Returns SQLite's extended code. If others are busy, or the disk is full, it may write nothing. */
+static int fold_log(State *state)
 {
     sqlite3_busy_handler(state->database, NULL, NULL);
     int status =
         sqlite3_wal_checkpoint_v2(state->database, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    status = status == SQLITE_OK ? status : sqlite3_extended_errcode(state->database);
     sqlite3_busy_handler(state->database, pause_while_busy, NULL);
-    return status == SQLITE_OK;
+    return status;
 }
 
 /* The first process to connect reads the whole log, so every start pays for its length. */
@@ -175,12 +176,25 @@ void database_tidy(State *state)
     fold_log(state);
 }
 
-void database_flush(State *state)
+static int fail_to_sync(const State *state, Error *error)
 {
-    Error ignored;
-    if (!fold_log(state)) {
-        database_sync(state, &ignored);
+    return fail_errno(error, "cannot write %s/" DATABASE_NAME " to the disk", state->path);
+}
+
+int database_flush(State *state, Error *error)
+{
+    if (database_connect(state, error) < 0) {
+        return -1;
     }
+    int status = fold_log(state);
+
+    /* The kernel reports a failed write once: a second sync would succeed, and write nothing. */
+    if (status == SQLITE_IOERR_FSYNC) {
+        errno = sqlite3_system_errno(state->database);
+        errno = errno ? errno : EIO;
+        return fail_to_sync(state, error);
+    }
+    return status == SQLITE_OK ? 0 : database_sync(state, error);
 }
 
 int database_sync(State *state, Error *error)
@@ -188,12 +202,15 @@ int database_sync(State *state, Error *error)
     if (!durability_is_wanted_in(state->directory)) {
         return 0;
     }
+    if (database_connect(state, error) < 0) {
+        return -1;
+    }
     sqlite3_file *log = NULL;
     sqlite3_file_control(state->database, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
 
     /* A database that was loaded from a dump has no log, and each commit waited for the disk. */
     if (log && log->pMethods && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK) {
-        return fail_errno(error, "cannot write %s/" DATABASE_NAME " to the disk", state->path);
+        return fail_to_sync(state, error);
     }
     return 0;
 }

@@ -20,8 +20,11 @@ int database_end(State *state, int result, Error *error);
 /* Folds a long write-ahead log into the database. It may wait for the disk. */
 void database_tidy(State *state);
 
-/* The same whatever its length, or else database_sync: what was written outlasts a power cut. */
-void database_flush(State *state);
+/*
+ * The same whatever its length, or else database_sync: what was written outlasts a power cut. After
+ * a failure of either it stays committed, but must not be acknowledged or built upon.
+ */
+int database_flush(State *state, Error *error);
 
 /* Returns once all that is committed is on the disk. It leaves the log as long as it is. */
 int database_sync(State *state, Error *error);

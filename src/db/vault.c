@@ -349,8 +349,7 @@ static int finish(State *state, const Caller *caller, const char *action, const 
     if (database_end(state, result, error) < 0) {
         return -1;
     }
-    database_flush(state);
-    return 0;
+    return database_flush(state, error);
 }
 
 int vault_store(State *state, const Caller *caller, const char *name, const Buffer *value,

@@ -176,9 +176,11 @@ static int carry_out(Call *call, Change *change, Entry *secret, Error *error)
         database_end(state, change(call, secret, error), error) < 0) {
         return -1;
     }
-    database_flush(state);
+
+    /* The change is committed, so running sandboxes learn of it whatever the disk says. */
+    int result = database_flush(state, error);
     egress_spread_secrets(call->realm);
-    return 0;
+    return result;
 }
 
 static int create_secret(Call *call, Error *error)

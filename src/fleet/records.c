@@ -1,8 +1,5 @@
 #include "fleet/records.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "db/audit.h"
 
 int deal_begin(Deal *deal, State *top, Error *error)
@@ -52,16 +49,4 @@ int parse_whole_number(const char *text, int64_t *number, Error *error)
     char *end = NULL;
     *number = strtoll(text, &end, 10);
     return end == text || *end ? fail(error, "'%.100s' is not a whole number", text) : 0;
-}
-
-int fail_as(Error *error, int number, const char *format, ...)
-{
-    char message[ERROR_MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    error_set(error, "%s", message);
-    error->number = number;
-    return -1;
 }

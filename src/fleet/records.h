@@ -24,6 +24,3 @@ int record_audit(State *top, const Caller *caller, const char *action, const cha
 
 /* Digits, with or without a sign. */
 int parse_whole_number(const char *text, int64_t *number, Error *error);
-
-/* Gives an error its number, and returns -1. */
-int fail_as(Error *error, int number, const char *format, ...) PRINTF_LIKE(3);

@@ -242,8 +242,8 @@ static void explain_failure(const Applicant *applicant, Error *error)
 {
     const Entry *waiter = &applicant->waiter;
     if (entry_text(waiter, "refusal")) {
-        fail_as(error, ENOTSUP, "the environment %s cannot take the sandbox: %s", waiter->owner,
-                entry_text(waiter, "refusal"));
+        error_set_number(error, ENOTSUP, "the environment %s cannot take the sandbox: %s",
+                         waiter->owner, entry_text(waiter, "refusal"));
         return;
     }
     AUTO_VACANCIES Vacancies vacancies = {0};
@@ -255,8 +255,9 @@ static void explain_failure(const Applicant *applicant, Error *error)
         reason = vacancies_explain(&vacancies, &applicant->application->needs);
     }
     AUTO_FREE char *wait = format_duration(waiter->due - waiter->created);
-    fail_as(error, ETIMEDOUT, "the sandbox found no place in the environment %s within %s: %s",
-            waiter->owner, wait, reason);
+    error_set_number(error, ETIMEDOUT,
+                     "the sandbox found no place in the environment %s within %s: %s",
+                     waiter->owner, wait, reason);
 }
 
 /* Returns 1 with a placement. Either way it is out of the queue. */

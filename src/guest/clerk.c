@@ -140,8 +140,7 @@ bool clerk_is_meant(int count, char **words)
 int clerk_run(char **words)
 {
     /* It must live to remove a file that is half written. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    ignore_write_signals();
 
     Error error;
     int result = text_equals(words[WORD_PLACE], CLERK_IN_VOLUME) ? work_in_volume(words, &error)

@@ -1,5 +1,6 @@
 #include "guest/clerk_job.h"
 
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -62,12 +63,6 @@ int job_give(const Job *job, int file, Error *error)
     return 0;
 }
 
-static int sync_directory(const char *path)
-{
-    AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return directory < 0 ? -1 : fsync(directory);
-}
-
 int job_make_directories(const Job *job, const char *path, Error *error)
 {
     struct stat status;
@@ -81,7 +76,7 @@ int job_make_directories(const Job *job, const char *path, Error *error)
     if (mkdir(path, USUAL_DIRECTORY_MODE) < 0) {
         return errno == EEXIST ? 0 : fail_errno(error, "cannot make '%.800s'", path);
     }
-    if (job->is_in_volume && sync_directory(parent) < 0) {
+    if (job->is_in_volume && sync_directory(AT_FDCWD, parent) < 0) {
         return fail_errno(error, "cannot make '%.800s'", path);
     }
     AUTO_CLOSE int made = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -1,7 +1,5 @@
 #include "images/collection.h"
 
-#include <sys/socket.h>
-
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -57,29 +55,15 @@ static List helper_variables(void)
 
 static pid_t start_helper(int *socket, Error *error)
 {
-    AUTO_FREE char *program = find_own_program("cordon-image", error);
-    if (!program) {
-        return -1;
-    }
-
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        return fail_errno(error, "cannot make a socket for cordon-image");
-    }
-    *socket = ends[0];
-    AUTO_CLOSE int far_end = ends[1];
-
     AUTO_LIST List variables = helper_variables();
     Helper helper = {
-        .arguments = (const char *const[]){program, NULL},
-        .environment =
-            variables.items ? (const char *const *)variables.items : (const char *const[]){NULL},
-        .input = far_end,
+        .arguments = (const char *const[]){"cordon-image", NULL},
+        .environment = (const char *const *)variables.items,
         .output = -1,
         .errors = STDERR_FILENO,
         .directory = ".",
     };
-    return helper_start(&helper, error);
+    return helper_start_linked(&helper, socket, error);
 }
 
 static int run_helper(const ImageOrder *order, Unpacked *unpacked, Error *error)

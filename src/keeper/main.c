@@ -215,6 +215,8 @@ static int run(Channel *supervisor, json_t *tally, Error *error)
 
 int main(void)
 {
+    ignore_write_signals();
+
     Channel supervisor = {.socket = STDIN_FILENO, .largest_payload = LINK_LARGEST};
     int family = AF_UNSPEC;
     if (getsockopt(STDIN_FILENO, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family}) < 0) {

@@ -113,10 +113,10 @@ static int remove_unnamed(State *state, const char *layer, bool *has_flushed, Er
         return found < 0 ? -1 : 0;
     }
     /* Or a power cut could bring back a record that names it. */
-    if (!*has_flushed) {
-        database_flush(state);
-        *has_flushed = true;
+    if (!*has_flushed && database_flush(state, error) < 0) {
+        return -1;
     }
+    *has_flushed = true;
     AUTO_FREE char *path = text_format(STATE_LAYERS "/%s", layer);
     return owners_remove_tree(state->directory, path, error) < 0 ? -1 : 1;
 }

@@ -1,23 +1,9 @@
 #include "leases/status.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "named/remote.h"
 #include "secrets/holdings.h"
-
-/* No errno is negative, so a status is kept as that. */
-void error_set_status(Error *error, int status, const char *format, ...)
-{
-    char message[ERROR_MESSAGE_SIZE];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
-    va_end(values);
-    error_set(error, "%s", message);
-    error->number = -status;
-}
 
 int reject_as(Error *error, int status)
 {

@@ -5,8 +5,6 @@
 #include "base/json.h"
 #include "http/head.h"
 
-void error_set_status(Error *error, int status, const char *format, ...) PRINTF_LIKE(3);
-
 /* For `return reject(error, STATUS_NOT_FOUND, ...)`. */
 #define reject(...) (error_set_status(__VA_ARGS__), -1)
 

@@ -58,28 +58,16 @@ static int send_order(const Dialler *dialler, const DialOrder *order, Error *err
 
 int dialler_start(Dialler *dialler, const DialOrder *order, Error *error)
 {
-    AUTO_FREE char *program = find_own_program(DIALLER_PROGRAM, error);
-    int ends[2];
-    if (!program) {
-        return -1;
-    }
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        return fail_errno(error, "cannot make a channel to " DIALLER_PROGRAM);
-    }
-    dialler->reports = (Channel){.socket = ends[0], .largest_payload = ERROR_MESSAGE_SIZE};
-
     AUTO_LIST List environment = choose_environment();
     Helper helper = {
-        .arguments = (const char *const[]){program, NULL},
-        .environment = environment.items ? (const char *const *)environment.items
-                                         : (const char *const[]){NULL},
-        .input = ends[1],
+        .arguments = (const char *const[]){DIALLER_PROGRAM, NULL},
+        .environment = (const char *const *)environment.items,
         .output = -1,
         .errors = STDERR_FILENO,
         .is_detached = true,
     };
-    dialler->pid = helper_start(&helper, error);
-    close(ends[1]);
+    dialler->reports = (Channel){.socket = -1, .largest_payload = ERROR_MESSAGE_SIZE};
+    dialler->pid = helper_start_linked(&helper, &dialler->reports.socket, error);
     if (dialler->pid < 0 || send_order(dialler, order, error) < 0) {
         dialler_done(dialler);
         return -1;

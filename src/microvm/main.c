@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/escape.h"
+#include "base/process.h"
 #include "isolation/microvm/prepared.h"
 #include "microvm/workshop.h"
 
@@ -17,6 +18,8 @@ static const char *unless_empty(const char *word)
 
 int main(int count, char **words)
 {
+    ignore_write_signals();
+
     if (count != PREPARER_WORD_COUNT) {
         notice("cordon-microvm is started by: cordon microvm prepare");
         return EXIT_FAILURE;

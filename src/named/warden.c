@@ -57,12 +57,8 @@ static int appoint(const State *state, const SandboxId *id, const char *word, Er
     if (!program) {
         return -1;
     }
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        return fail_errno(error, "cannot start the sandbox's supervisor");
-    }
     CLEANUP(channel_done)
-    Channel reports = {.socket = ends[0], .largest_payload = ERROR_MESSAGE_SIZE};
+    Channel reports = {.socket = -1, .largest_payload = ERROR_MESSAGE_SIZE};
     AUTO_LIST List environment = {0};
     for (char **entry = environ; *entry; entry++) {
         list_add(&environment, *entry);
@@ -71,13 +67,11 @@ static int appoint(const State *state, const SandboxId *id, const char *word, Er
     Helper helper = {
         .arguments = (const char *const[]){program, WARDEN_WORD, id->text, word, NULL},
         .environment = (const char *const *)environment.items,
-        .input = ends[1],
         .output = -1,
         .errors = STDERR_FILENO,
         .is_detached = true,
     };
-    pid_t pid = helper_start(&helper, error);
-    close_fd(&ends[1]);
+    pid_t pid = helper_start_linked(&helper, &reports.socket, error);
     if (pid < 0) {
         return -1;
     }

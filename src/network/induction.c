@@ -22,30 +22,23 @@ static List choose_variables(const Gateway *gateway)
 
 int induction_start(Gateway *gateway, Error *error)
 {
-    AUTO_FREE char *program =
-        find_own_program(gateway_has_uplink(gateway) ? UPLINK_PROGRAM : BROKER_PROGRAM, error);
-    int ends[2];
-    if (!program) {
-        return -1;
-    }
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        return fail_errno(error, "cannot make the broker's link");
-    }
-    gateway->link = (Channel){.socket = ends[0], .largest_payload = LINK_LARGEST};
-
-    AUTO_CLOSE int far_end = ends[1];
+    const char *program = gateway_has_uplink(gateway) ? UPLINK_PROGRAM : BROKER_PROGRAM;
     AUTO_LIST List variables = choose_variables(gateway);
     Helper keeper = {
         .arguments = (const char *const[]){program, gateway->name, NULL},
         .environment = (const char *const *)variables.items,
-        .input = far_end,
         .output = -1,
         .errors = -1,
         .is_detached = true,
     };
-    pid_t pid = helper_start(&keeper, error);
-    gateway->keeper = pid > 0 ? pid : 0;
-    return pid < 0 ? -1 : 0;
+    int link = -1;
+    pid_t pid = helper_start_linked(&keeper, &link, error);
+    if (pid < 0) {
+        return -1;
+    }
+    gateway->link = (Channel){.socket = link, .largest_payload = LINK_LARGEST};
+    gateway->keeper = pid;
+    return 0;
 }
 
 static int send_briefing(Gateway *gateway, Error *error)

@@ -133,7 +133,8 @@ int quarantine_impose(State *state, const Caller *caller, const SandboxId *id, c
     AUTO_CLOSE int directory = state_open_running(state, id);
     AUTO_CLOSE int bell = bell_ring(directory);
     int result = freeze(&inquest, error) < 0 ? -1 : await_keeper(bell, error);
-    database_flush(state);
+    Error ignored;
+    result = database_flush(state, result < 0 ? &ignored : error) < 0 ? -1 : result;
     return result < 0 ? fail_within(error, "sandbox %s is in quarantine, but", id->text) : 0;
 }
 

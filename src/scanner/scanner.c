@@ -71,22 +71,14 @@ static int start_worker(const Scanner *scanner, Worker *worker, Error *error)
 {
     worker->channel = (Channel){.socket = -1, .largest_payload = SCAN_LARGEST_ANSWER};
     worker->is_ready = false;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        return fail_errno(error, "cannot make a socket for the scanner");
-    }
-    worker->channel.socket = ends[0];
 
     Helper helper = {
         .arguments = (const char *const[]){scanner->program, NULL},
-        .environment = (const char *const[]){NULL},
-        .input = ends[1],
         .output = -1,
         .errors = -1,
         .is_detached = true,
     };
-    worker->pid = helper_start(&helper, error);
-    close_fd(&ends[1]);
+    worker->pid = helper_start_linked(&helper, &worker->channel.socket, error);
     return worker->pid < 0 ? -1 : send_order(worker, &scanner->setup, error);
 }
 

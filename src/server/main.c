@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #include "base/escape.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "leases/terms.h"
 #include "oversight/counters.h"
@@ -122,6 +123,8 @@ static int serve(ServerOptions *options, Error *error)
 
 int main(int count, char **words)
 {
+    ignore_write_signals();
+
     CLEANUP(server_options_done) ServerOptions options = {.route = router_serve};
     Error error;
     if (server_options_read(&options, count == 2 ? words[1] : NULL, &error) < 0) {

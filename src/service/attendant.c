@@ -109,27 +109,19 @@ static int settle_surroundings(const Attendant *attendant, Briefing *briefing, N
 
 static int launch_broker(Attendant *attendant, Error *error)
 {
-    AUTO_FREE char *program = find_own_program(BROKER_PROGRAM, error);
-    int ends[2];
-    if (!program) {
-        return -1;
-    }
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        return fail_errno(error, "cannot make the broker's link");
-    }
-    attendant->broker = strand_over(ends[0]);
-
-    AUTO_CLOSE int far_end = ends[1];
     Helper helper = {
-        .arguments = (const char *const[]){program, NULL},
-        .environment = (const char *const[]){NULL},
-        .input = far_end,
+        .arguments = (const char *const[]){BROKER_PROGRAM, NULL},
         .output = -1,
         .errors = -1,
         .is_detached = true,
     };
-    attendant->broker_pid = helper_start(&helper, error);
-    return attendant->broker_pid < 0 ? -1 : 0;
+    int link = -1;
+    attendant->broker_pid = helper_start_linked(&helper, &link, error);
+    if (attendant->broker_pid < 0) {
+        return -1;
+    }
+    attendant->broker = strand_over(link);
+    return 0;
 }
 
 static int brief_broker(Attendant *attendant, const Briefing *briefing, Error *error)

@@ -186,6 +186,8 @@ static int report_failure(const Error *error, int status)
 
 int main(int count, char **words)
 {
+    ignore_write_signals();
+
     Error error;
     if (count == 4 && text_equals(words[1], DOOR_ARGUMENT)) {
         return door_run(words + 2, &error) < 0 ? report_failure(&error, EXIT_FAILURE)

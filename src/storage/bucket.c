@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/list.h"
@@ -46,27 +45,14 @@ static List proxy_variables(void)
 
 static int start_helper(Bucket *bucket, Error *error)
 {
-    AUTO_FREE char *program = find_own_program("cordon-s3", error);
-    if (!program) {
-        return -1;
-    }
-
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        return fail_errno(error, "cannot make a socket for cordon-s3");
-    }
-    bucket->channel.socket = ends[0];
-    AUTO_CLOSE int far_end = ends[1];
-
     AUTO_LIST List environment = proxy_variables();
     Helper helper = {
-        .arguments = (const char *const[]){program, NULL},
+        .arguments = (const char *const[]){"cordon-s3", NULL},
         .environment = (const char *const *)environment.items,
-        .input = far_end,
         .output = -1,
         .errors = STDERR_FILENO,
     };
-    bucket->helper = helper_start(&helper, error);
+    bucket->helper = helper_start_linked(&helper, &bucket->channel.socket, error);
     return bucket->helper < 0 ? -1 : 0;
 }
 

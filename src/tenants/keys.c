@@ -78,8 +78,7 @@ static int commit(State *top, int result, Error *error)
     if (database_end(top, result, error) < 0) {
         return -1;
     }
-    database_flush(top);
-    return 0;
+    return database_flush(top, error);
 }
 
 static char *id_within(const char *text)

@@ -83,10 +83,10 @@ int volume_remove(State *state, const Volume *volume, const Caller *caller, cons
         return -1;
     }
     if (database_begin(state, error) < 0 ||
-        database_end(state, drop_record(state, volume, caller, rule, error), error) < 0) {
+        database_end(state, drop_record(state, volume, caller, rule, error), error) < 0 ||
+        database_flush(state, error) < 0) {
         return -1;
     }
-    database_flush(state);
     AUTO_FREE char *path = state_sandbox_path(state, STATE_VOLUMES, &volume->id);
     return owners_remove_tree(AT_FDCWD, path, error);
 }

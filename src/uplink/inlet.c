@@ -107,22 +107,8 @@ static void end_program(Inlet *inlet)
 /* It is executed with no variables, so that it has nothing of its holder's, who has the secrets. */
 static int start_program(Inlet *inlet, Error *error)
 {
-    AUTO_FREE char *program = find_own_program(INLET_PROGRAM, error);
-    int ends[2];
-    if (!program) {
-        return -1;
-    }
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0, ends) < 0) {
-        return fail_errno(error, "cannot start " INLET_PROGRAM);
-    }
-    inlet->control = ends[0];
-    inlet->started = clock_steady();
-
-    AUTO_CLOSE int far_end = ends[1];
     Helper helper = {
-        .arguments = (const char *const[]){program, NULL},
-        .environment = (const char *const[]){NULL},
-        .input = far_end,
+        .arguments = (const char *const[]){INLET_PROGRAM, NULL},
         .output = -1,
         .errors = -1,
         .is_detached = true,
@@ -132,8 +118,15 @@ static int start_program(Inlet *inlet, Error *error)
         .fds = {inlet->feeds.connections, inlet->feeds.questions},
         .fd_count = 2,
     };
-    inlet->pid = helper_start(&helper, error);
-    if (inlet->pid < 0 || channel_send(inlet->control, &feeds, error) < 0) {
+    inlet->started = clock_steady();
+    inlet->pid = helper_start_linked(&helper, &inlet->control, error);
+    if (inlet->pid < 0) {
+        return -1;
+    }
+
+    /* A program that has stopped reading must not hold up its holder. */
+    fcntl(inlet->control, F_SETFL, O_NONBLOCK);
+    if (channel_send(inlet->control, &feeds, error) < 0) {
         end_program(inlet);
         return -1;
     }

@@ -11,6 +11,7 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "fleet/peer_keys.h"
 #include "fleet/presence.h"
@@ -106,6 +107,8 @@ static int work(const json_t *settings, Error *error)
 
 int main(int count, char **words)
 {
+    ignore_write_signals();
+
     AUTO_JSON json_t *settings = count == 2 ? json_loads(words[1], 0, NULL) : NULL;
     Error error;
     if (!text_of(settings, "server") || !text_of(settings, "name")) {

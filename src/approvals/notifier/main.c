@@ -144,6 +144,8 @@ static void announce(const Announcement *announcement)
 
 int main(void)
 {
+    ignore_write_signals();
+
     AUTO_JSON json_t *orders = isatty(STDIN_FILENO) ? NULL : json_loadf(stdin, 0, NULL);
     Announcement announcement = {0};
     if (!orders || json_unpack(orders, "{sososo}", "herald", &announcement.herald, "full",

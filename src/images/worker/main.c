@@ -93,9 +93,7 @@ int main(void)
     /* A lock that was inherited must not outlive its owner. */
     close_all_but((const int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, 3);
 
-    /* Each failed write is seen where it is made. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    ignore_write_signals();
 
     Error error;
     if (process_tie_to_parent(STDIN_FILENO, "cordon-image", &error) < 0 || serve(&error) < 0) {

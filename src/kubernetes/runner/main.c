@@ -13,6 +13,7 @@
 #include <sys/param.h>
 
 #include "base/escape.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "fleet/waiting.h"
 #include "kubernetes/runner/errands.h"
@@ -287,7 +288,7 @@ int main(int count, char **words)
 {
     static Runner runner;
     Error error;
-    signal(SIGPIPE, SIG_IGN);
+    ignore_write_signals();
     if (start(&runner, count == 2 ? words[1] : NULL, &error) < 0 || run(&runner, &error) < 0) {
         notice("the Kubernetes runner: %s", error.message);
         return EXIT_FAILURE;

@@ -227,7 +227,7 @@ int main(void)
         .owner = {.socket = STDIN_FILENO, .largest_payload = DIALLING_LARGEST},
         .pause = FIRST_PAUSE,
     };
-    signal(SIGPIPE, SIG_IGN);
+    ignore_write_signals();
     close_all_but((const int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, 3);
     if (!take_order(&errands)) {
         fputs(DIALLER_PROGRAM " is started by cordon, for one link\n", stderr);

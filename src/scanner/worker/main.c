@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/escape.h"
+#include "base/process.h"
 #include "scanner/worker/confine.h"
 #include "scanner/worker/inspector.h"
 
@@ -70,6 +71,8 @@ static int serve(Error *error)
 
 int main(void)
 {
+    ignore_write_signals();
+
     Error error;
     if (serve(&error) < 0) {
         notice("%s", error.message);

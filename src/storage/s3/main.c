@@ -4,7 +4,6 @@
  * Moves objects to and from S3 for the `cordon` that started it: see storage/orders.h. It is a
  * program of its own so that nothing else has to load libcurl.
  */
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -89,9 +88,7 @@ int main(void)
     /* A lock that was inherited must not outlive its owner. */
     close_all_but((const int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, 3);
 
-    /* Each failed write is seen where it is made. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    ignore_write_signals();
 
     Error error;
     if (process_tie_to_parent(STDIN_FILENO, "cordon-s3", &error) < 0 || serve(&error) < 0) {

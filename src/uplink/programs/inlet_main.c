@@ -181,6 +181,8 @@ static int serve(Feeder *feeder, Error *error)
 
 int main(void)
 {
+    ignore_write_signals();
+
     close_all_but((const int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, 3);
 
     static Feeder feeder = {

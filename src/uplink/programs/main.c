@@ -152,6 +152,8 @@ static int run(Uplink *uplink, const char *name, Error *error)
 
 int main(int count, char **arguments)
 {
+    ignore_write_signals();
+
     if (count != 2) {
         fputs(UPLINK_PROGRAM " is started by cordon, for one sandbox on a worker\n", stderr);
         return EXIT_FAILURE;
