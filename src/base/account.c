@@ -12,7 +12,8 @@
 
 typedef enum { FIELD_LOGIN, FIELD_HOME } Field;
 
-static char *read_passwd(Field field)
+/* NULL stands for the caller. */
+static char *read_passwd(const char *login, Field field)
 {
     FILE *passwd = fopen("/etc/passwd", "re");
     if (!passwd) {
@@ -20,7 +21,7 @@ static char *read_passwd(Field field)
     }
 
     const struct passwd *entry = fgetpwent(passwd);
-    while (entry && entry->pw_uid != getuid()) {
+    while (entry && (login ? !text_equals(entry->pw_name, login) : entry->pw_uid != getuid())) {
         entry = fgetpwent(passwd);
     }
     char *value = entry ? text_copy(field == FIELD_HOME ? entry->pw_dir : entry->pw_name) : NULL;
@@ -28,22 +29,22 @@ static char *read_passwd(Field field)
     return value;
 }
 
-static char *home_from_passwd(void)
+char *account_home_of(const char *login)
 {
-    AUTO_FREE char *home = read_passwd(FIELD_HOME);
+    AUTO_FREE char *home = read_passwd(login, FIELD_HOME);
     return home && home[0] == '/' ? path_absolute("/", home) : NULL;
 }
 
 char *account_login(void)
 {
-    char *login = read_passwd(FIELD_LOGIN);
+    char *login = read_passwd(NULL, FIELD_LOGIN);
     return login ? login : text_copy_optional(getenv("USER"));
 }
 
 char *account_home(void)
 {
     const char *home = getenv("HOME");
-    return home && home[0] == '/' ? path_absolute("/", home) : home_from_passwd();
+    return home && home[0] == '/' ? path_absolute("/", home) : account_home_of(NULL);
 }
 
 const char *account_name(void)

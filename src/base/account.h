@@ -6,6 +6,9 @@
 /* $HOME, else the home in /etc/passwd, as an absolute path; NULL if neither says. */
 char *account_home(void);
 
+/* The home that /etc/passwd gives a user, where NULL is the caller; or NULL. */
+char *account_home_of(const char *login);
+
 /* The name in /etc/passwd, else $USER, else NULL. The caller frees it. */
 char *account_login(void);
 

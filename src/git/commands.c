@@ -1,6 +1,7 @@
 #include "git/commands.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -11,7 +12,8 @@
 
 enum { MOST_FILES = 100 };
 
-#define SEPARATORS " \t\"';&|!"
+#define QUOTES "\"'"
+#define SEPARATORS QUOTES " \t\n;&|!()<>`="
 
 /* Those that git runs in the course of other work, which leaves out aliases and tools. */
 static const char *const COMMAND_KEYS[] = {
@@ -27,6 +29,7 @@ static const char *const COMMAND_KEYS[] = {
     "diff.*.textconv",
     "diff.external",
     "filter.*",
+    "gc.recentobjectshook",
     "gpg.*program",
     "gpg.ssh.defaultkeycommand",
     "hook.*.command",
@@ -50,10 +53,10 @@ typedef struct {
     List *paths;
 } Reading;
 
-static char *expand(const Reading *reading, const char *base, const char *path)
+/* Each new repository gets the hooks and the settings of the template. */
+static bool names_hooks(const char *key)
 {
-    const char *in_home = reading->home ? text_after(path, "~/") : NULL;
-    return in_home ? path_absolute(reading->home, in_home) : path_absolute(base, path);
+    return text_equals(key, "core.hookspath") || text_equals(key, "init.templatedir");
 }
 
 static bool is_command(const char *key)
@@ -66,17 +69,27 @@ static bool is_command(const char *key)
     return false;
 }
 
-static void add_named_files(const Reading *reading, const char *command)
+static void add_files_between(const Reading *reading, const char *command, const char *separators)
 {
     while (*command) {
-        size_t length = strcspn(command, SEPARATORS);
+        size_t length = strcspn(command, separators);
         AUTO_FREE char *word = text_copy_part(command, length);
-        AUTO_FREE char *path = expand(reading, reading->top, word);
+        AUTO_FREE char *path =
+            length < PATH_MAX ? git_config_expand_path(reading->home, reading->top, word) : NULL;
         struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+        if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
             list_add(reading->paths, path);
         }
-        command += length + strspn(command + length, SEPARATORS);
+        command += length + strspn(command + length, separators);
+    }
+}
+
+/* A name may hold a space: in quotes, or as the whole value of a key that git gives to no shell. */
+static void add_named_files(const Reading *reading, const char *command)
+{
+    add_files_between(reading, command, SEPARATORS);
+    if (strpbrk(command, SEPARATORS)) {
+        add_files_between(reading, command, QUOTES);
     }
 }
 
@@ -87,8 +100,8 @@ static void take_setting(const char *key, const char *value, void *context)
     Reading *reading = context;
     if (text_equals(key, "include.path") || fnmatch("includeif.*.path", key, 0) == 0) {
         read_config(reading, reading->directory, value);
-    } else if (text_equals(key, "core.hookspath") && *value) {
-        list_adopt(reading->paths, expand(reading, reading->top, value));
+    } else if (names_hooks(key) && *value) {
+        list_adopt(reading->paths, git_config_expand_path(reading->home, reading->top, value));
     } else if (is_command(key)) {
         add_named_files(reading, value);
     }
@@ -96,7 +109,7 @@ static void take_setting(const char *key, const char *value, void *context)
 
 static void read_config(Reading *reading, const char *base, const char *name)
 {
-    AUTO_FREE char *path = name && *name ? expand(reading, base, name) : NULL;
+    AUTO_FREE char *path = name && *name ? git_config_expand_path(reading->home, base, name) : NULL;
     if (!path || reading->files.count == MOST_FILES || list_contains(&reading->files, path)) {
         return;
     }

@@ -3,124 +3,166 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/account.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
 
-#define LARGEST_CONFIG MIB
+#define LARGEST_CONFIG (64 * MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-static const char *skip_blanks(const char *text)
+/* Where distributions install git. */
+#define GIT_PREFIX "/usr"
+
+/* To git a NUL is a byte like any other, and the last line has an end even if the text has none. */
+static char peek(const Reader *text)
 {
-    return text + strspn(text, " \t\r");
+    bool is_line_end = text->left == 0 || (text->left > 1 && memcmp(text->next, "\r\n", 2) == 0);
+    return (char)(is_line_end ? '\n' : text->next[0]);
 }
 
-/* The read_ functions return the rest of the text, or NULL at a fault. */
-static const char *read_name(const char *text, Buffer *name)
+static char take(Reader *text)
 {
-    while (isalnum((unsigned char)*text) || *text == '-' || *text == '.') {
-        buffer_add_char(name, (char)tolower((unsigned char)*text++));
+    char character = peek(text);
+    if (text->left > 0) {
+        reader_bytes(text, character == '\n' && text->next[0] == '\r' ? 2 : 1);
     }
-    return text;
+    return character;
 }
 
-static const char *read_section(const char *text, Buffer *section)
+static bool take_if(Reader *text, char wanted)
+{
+    return peek(text) == wanted && take(text) == wanted;
+}
+
+/* Unlike isspace, git does not count a form feed or a vertical tab. */
+static bool is_blank(char character)
+{
+    return character == ' ' || character == '\t' || character == '\r';
+}
+
+static void skip_blanks(Reader *text)
+{
+    while (is_blank(peek(text))) {
+        take(text);
+    }
+}
+
+static bool is_at_line_end_or_comment(const Reader *text)
+{
+    return peek(text) == '\n' || peek(text) == '#' || peek(text) == ';';
+}
+
+static void skip_line(Reader *text)
+{
+    while (peek(text) != '\n') {
+        take(text);
+    }
+    take(text);
+}
+
+static void read_name(Reader *text, Buffer *name)
+{
+    while (isalnum((unsigned char)peek(text)) || peek(text) == '-' || peek(text) == '.') {
+        buffer_add_char(name, (char)tolower((unsigned char)take(text)));
+    }
+}
+
+/* The other read_ functions return false at a fault. */
+static bool read_section(Reader *text, Buffer *section)
 {
     buffer_truncate(section, 0);
-    text = read_name(text, section);
+    read_name(text, section);
 
-    text = skip_blanks(text);
-    if (*text == '"') {
+    skip_blanks(text);
+    if (take_if(text, '"')) {
         buffer_add_char(section, '.');
-        for (text++; *text != '"'; text++) {
-            text += *text == '\\' ? 1 : 0;
-            if (!*text || *text == '\n') {
-                return NULL;
+        while (!take_if(text, '"')) {
+            take_if(text, '\\');
+            if (peek(text) == '\n') {
+                return false;
             }
-            buffer_add_char(section, *text);
+            buffer_add_char(section, take(text));
         }
-        text++;
     }
-    return *text == ']' && section->size > 0 ? text + 1 : NULL;
+    return take_if(text, ']') && section->size > 0;
 }
 
-static const char *read_escape(const char *text, Buffer *value)
+static bool read_escape(Reader *text, Buffer *value)
 {
     static const char written[] = "ntb\\\"";
     static const char meant[] = "\n\t\b\\\"";
 
-    text += *text == '\r' ? 1 : 0;
-    if (*text == '\n' || !*text) {
-        return *text ? text + 1 : text;
+    char character = take(text);
+    const char *found = character ? strchr(written, character) : NULL;
+    if (found) {
+        buffer_add_char(value, meant[found - written]);
     }
-
-    const char *found = strchr(written, *text);
-    if (!found) {
-        return NULL;
-    }
-    buffer_add_char(value, meant[found - written]);
-    return text + 1;
+    return found || character == '\n';
 }
 
-static const char *read_value(const char *text, Buffer *value)
+static bool read_value(Reader *text, Buffer *value)
 {
     bool is_quoted = false;
     size_t significant = 0;
 
-    while (text && *text && *text != '\n' && (is_quoted || !strchr("#;", *text))) {
-        char character = *text++;
+    while (is_quoted ? peek(text) != '\n' : !is_at_line_end_or_comment(text)) {
+        char character = take(text);
         if (character == '\\') {
-            text = read_escape(text, value);
+            if (!read_escape(text, value)) {
+                return false;
+            }
         } else if (character == '"') {
             is_quoted = !is_quoted;
-        } else if (is_quoted || value->size > 0 || !isspace((unsigned char)character)) {
+        } else if (is_quoted || value->size > 0 || !is_blank(character)) {
             buffer_add_char(value, character);
         }
-        if (is_quoted || !isspace((unsigned char)character)) {
+        if (is_quoted || !is_blank(character)) {
             significant = value->size;
         }
     }
 
     buffer_truncate(value, significant);
-    return is_quoted ? NULL : text;
+    return !is_quoted;
 }
 
-static const char *read_setting(const char *text, const Buffer *section, GitConfigVisitor *visit,
-                                void *context)
+static bool read_setting(Reader *text, const Buffer *section, GitConfigVisitor *visit,
+                         void *context)
 {
     AUTO_BUFFER Buffer name = {0};
     AUTO_BUFFER Buffer value = {0};
-    text = read_name(text, &name);
-    if (name.size == 0) {
-        return NULL;
-    }
-    if (*skip_blanks(text) == '=') {
-        text = read_value(skip_blanks(text) + 1, &value);
+    read_name(text, &name);
+    skip_blanks(text);
+    if (name.size == 0 || (take_if(text, '=') && !read_value(text, &value))) {
+        return false;
     }
 
-    if (text) {
-        AUTO_FREE char *key = text_format("%s.%s", buffer_text(section), buffer_text(&name));
-        visit(key, buffer_text(&value), context);
-    }
-    return text;
+    /* Git's key ends at a NUL, so [core "hookspath<NUL>"] turns any name into that key. */
+    AUTO_BUFFER Buffer key = {0};
+    buffer_add(&key, buffer_text(section), section->size);
+    buffer_format(&key, ".%s", buffer_text(&name));
+    visit(buffer_text(&key), buffer_text(&value), context);
+    return true;
 }
 
-void git_config_parse(const char *text, GitConfigVisitor *visit, void *context)
+void git_config_parse(const char *bytes, size_t size, GitConfigVisitor *visit, void *context)
 {
-    AUTO_BUFFER Buffer section = {0};
-    if (text_after(text, BYTE_ORDER_MARK)) {
-        text += strlen(BYTE_ORDER_MARK);
+    Reader text = reader_over(bytes, size);
+    size_t mark_size = strlen(BYTE_ORDER_MARK);
+    if (size >= mark_size && memcmp(bytes, BYTE_ORDER_MARK, mark_size) == 0) {
+        reader_bytes(&text, mark_size);
     }
 
-    while (text && *text) {
-        if (isspace((unsigned char)*text)) {
-            text++;
-        } else if (*text == '#' || *text == ';') {
-            text = strchr(text, '\n');
-        } else if (*text == '[') {
-            text = read_section(text + 1, &section);
+    AUTO_BUFFER Buffer section = {0};
+    for (bool is_sound = true; is_sound && text.left > 0;) {
+        skip_blanks(&text);
+        if (is_at_line_end_or_comment(&text)) {
+            skip_line(&text);
+        } else if (take_if(&text, '[')) {
+            is_sound = read_section(&text, &section);
         } else {
-            text = read_setting(text, &section, visit, context);
+            is_sound = read_setting(&text, &section, visit, context);
         }
     }
 }
@@ -129,8 +171,39 @@ void git_config_parse_file(const char *path, GitConfigVisitor *visit, void *cont
 {
     AUTO_BUFFER Buffer text = {0};
     if (read_file(AT_FDCWD, path, LARGEST_CONFIG, &text) == 0) {
-        git_config_parse(buffer_text(&text), visit, context);
+        git_config_parse(buffer_text(&text), text.size, visit, context);
     }
+}
+
+static char *expand_start(const char *home, const char *value)
+{
+    const char *in_prefix = text_after(value, "%(prefix)/");
+    if (in_prefix) {
+        return path_join(in_prefix[0] == '/' ? "" : GIT_PREFIX, in_prefix);
+    }
+    size_t length = strcspn(value, "/");
+    if (value[0] != '~' || length == 1) {
+        return path_from_home(home, value);
+    }
+
+    AUTO_FREE char *login = text_copy_part(value + 1, length - 1);
+    AUTO_FREE char *other_home = account_home_of(login);
+    return other_home ? text_format("%s%s", other_home, value + length) : text_copy(value);
+}
+
+char *git_config_expand_path(const char *home, const char *base, const char *value)
+{
+    AUTO_FREE char *expanded = expand_start(home, value);
+    AUTO_LIST List components = list_split(expanded, '/');
+    char *path = path_absolute("/", expanded[0] == '/' ? "/" : base);
+    for (size_t i = 0; i < components.count; i++) {
+        /* Git leaves ".." to the kernel, which goes up from where a link leads. */
+        AUTO_FREE char *so_far = path;
+        AUTO_FREE char *real =
+            text_equals(components.items[i], "..") ? realpath(so_far, NULL) : NULL;
+        path = path_absolute(real ? real : so_far, components.items[i]);
+    }
+    return path;
 }
 
 typedef struct {

@@ -37,19 +37,44 @@ static void drop_trailing_spaces(char *line)
     *end = '\0';
 }
 
-void git_ignore_parse(const char *text, List *patterns)
+/* Git matches nothing with such a pattern, where fnmatch takes the bracket for itself. */
+static bool has_open_bracket(const char *pattern)
 {
-    const char *unmarked = text_after(text, BYTE_ORDER_MARK);
-    AUTO_LIST List lines = list_split(unmarked ? unmarked : text, '\n');
-    for (size_t i = 0; i < lines.count; i++) {
-        char *line = lines.items[i];
-        if (text_ends_with(line, "\r")) {
-            line[strlen(line) - 1] = '\0';
+    bool is_open = false;
+    for (const char *next = pattern; *next; next++) {
+        if (*next == '\\' && next[1]) {
+            next++;
+        } else if (*next == '[' && !is_open) {
+            is_open = true;
+            next += next[1] == '!' || next[1] == '^';
+            next += next[1] == ']';
+        } else if (*next == ']') {
+            is_open = false;
         }
-        drop_trailing_spaces(line);
-        if (*line && *line != '#') {
-            list_add(patterns, line);
-        }
+    }
+    return is_open;
+}
+
+/* A NUL ends the pattern of its line. */
+static void add_line(const char *bytes, size_t size, List *patterns)
+{
+    size -= size > 0 && bytes[size - 1] == '\r';
+    AUTO_FREE char *line = text_copy_part(bytes, strnlen(bytes, size));
+    drop_trailing_spaces(line);
+    if (*line && *line != '#' && !has_open_bracket(line)) {
+        list_add(patterns, line);
+    }
+}
+
+void git_ignore_parse(const char *bytes, size_t size, List *patterns)
+{
+    size_t mark_size = strlen(BYTE_ORDER_MARK);
+    bool is_marked = size >= mark_size && memcmp(bytes, BYTE_ORDER_MARK, mark_size) == 0;
+    for (size_t start = is_marked ? mark_size : 0; start < size;) {
+        const char *end = memchr(bytes + start, '\n', size - start);
+        size_t length = end ? (size_t)(end - bytes) - start : size - start;
+        add_line(bytes + start, length, patterns);
+        start += length + 1;
     }
 }
 
@@ -91,7 +116,7 @@ static void read_patterns(const char *path, List *patterns)
 {
     AUTO_BUFFER Buffer text = {0};
     if (path && read_file(AT_FDCWD, path, LARGEST_IGNORE_FILE, &text) == 0) {
-        git_ignore_parse(buffer_text(&text), patterns);
+        git_ignore_parse(buffer_text(&text), text.size, patterns);
     }
 }
 
@@ -111,9 +136,7 @@ static void read_user_patterns(IgnoreLevel *level, const GitRepository *reposito
     AUTO_FREE char *config = path_join(repository->common, "config");
     AUTO_FREE char *chosen = git_config_lookup(config, "core.excludesfile");
     if (chosen) {
-        const char *in_home = home ? text_after(chosen, "~/") : NULL;
-        AUTO_FREE char *path =
-            in_home ? path_absolute(home, in_home) : path_absolute(level->directory, chosen);
+        AUTO_FREE char *path = git_config_expand_path(home, level->directory, chosen);
         read_patterns(path, &level->patterns);
     } else if (home) {
         CLEANUP(git_user_done) GitUser user = {0};

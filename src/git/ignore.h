@@ -4,7 +4,7 @@
 #include "base/list.h"
 
 /* Adds the patterns in the text of such a file. */
-void git_ignore_parse(const char *text, List *patterns);
+void git_ignore_parse(const char *bytes, size_t size, List *patterns);
 
 typedef enum { IGNORE_UNDECIDED, IGNORE_NO, IGNORE_YES } IgnoreAnswer;
 

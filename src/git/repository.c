@@ -44,12 +44,19 @@ static char *common_of_worktree(const char *directory, const char *git_file)
     return text_equals(parent, worktrees) ? take_text(&common) : NULL;
 }
 
-static bool is_submodule_of(const char *directory, const char *workspace)
+static bool names_worktree(const char *directory, const char *name, const char *workspace)
 {
-    AUTO_FREE char *config = path_join(directory, "config");
+    AUTO_FREE char *config = path_join(directory, name);
     AUTO_FREE char *worktree = git_config_lookup(config, "core.worktree");
     AUTO_FREE char *back = worktree ? resolve(directory, worktree) : NULL;
     return back && text_equals(back, workspace);
+}
+
+/* `git sparse-checkout` moves the setting to the second file. */
+static bool is_submodule_of(const char *directory, const char *workspace)
+{
+    return names_worktree(directory, "config", workspace) ||
+           names_worktree(directory, "config.worktree", workspace);
 }
 
 static bool has_objects(const char *common)

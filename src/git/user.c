@@ -19,9 +19,7 @@ typedef struct {
 
 static char *expand(const Reading *reading, const char *path)
 {
-    const char *in_home = text_after(path, "~/");
-    return in_home ? path_absolute(reading->home, in_home)
-                   : path_absolute(reading->directory, path);
+    return git_config_expand_path(reading->home, reading->directory, path);
 }
 
 static void lower_case(char *text)

@@ -154,3 +154,17 @@ def test_skipping_a_held_file_lets_other_commits_go(user):
     user.cordon("apply", "--skip-held")
 
     assert user.outside("git status --short; git log -1 --format=%s").stdout == "second\n"
+
+
+def test_no_spelling_of_a_setting_hides_what_the_host_runs(user):
+    named = ["hooks/pre-commit", "my signer", "a filter", "inner", "template/config"]
+    user.outside("touch 'my signer' 'a filter' inner other")
+    user.git_init()
+    user.outside(r"""git config gpg.program './my signer'; git config init.templateDir template
+        git config filter.x.clean 'sh "a filter" $(./inner)'
+        printf '#\0\n[core "hookspath\0"]\nany = hooks\n' >> .git/config""")
+    assert user.outside("git rev-parse --git-path hooks").stdout == "hooks\n"
+
+    user.inside("mkdir hooks template; echo new | tee other '" + "' '".join(named) + "'")
+
+    assert rules(user) == dict.fromkeys(named, "run-by-host")

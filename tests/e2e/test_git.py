@@ -138,6 +138,8 @@ def test_submodule_from_above_and_from_within(repository):
     assert "run a program" not in repository.inside(script, "--apply").stderr
     assert_sound(repository, "bumped")
 
+    # This moves the setting by which the git directory points back.
+    repository.outside("git sparse-checkout set src", **library)
     repository.inside("echo 2 > src/file; git commit -qam two", **library)
     assert_sound(repository, "one", **library)
     repository.cordon("apply", **library)

@@ -28,6 +28,15 @@ def test_ignored_files_are_left_out_unjudged_and_can_follow(project):
     assert (project.outside("ls build").stdout, leftovers(project)) == ("out\n", [])
 
 
+def test_a_nul_or_an_open_bracket_spoils_only_its_own_pattern(project):
+    project.write(".gitignore", "*.log\0 rest\n!kept.log\n*[\n")
+
+    project.inside("touch kept.log other.log a[", "--apply")
+
+    assert project.outside("git check-ignore kept.log other.log a[").stdout == "other.log\n"
+    assert changes(project) == {"other.log": "added"}
+
+
 def test_diff_leaves_out_what_apply_does(project):
     project.inside(BUILD)
 

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <string.h>
+
 #include "base/file.h"
 #include "git/config.h"
 #include "git/user.h"
@@ -12,16 +14,23 @@ static void list_setting(const char *key, const char *value, void *context)
 static char *list_settings(const char *text)
 {
     Buffer listing = {0};
-    git_config_parse(text, list_setting, &listing);
+    git_config_parse(text, strlen(text), list_setting, &listing);
     return buffer_take(&listing);
+}
+
+static void assert_bytes_read_as_git_does(Bytes text)
+{
+    AUTO_CLOSE int file = open("config", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    assert_int_equal(write_all(file, text.data, text.size), 0);
+    Buffer listing = {0};
+    git_config_parse_file("config", list_setting, &listing);
+    AUTO_FREE char *expected = shell_output("git config --file config --list");
+    assert_made(buffer_take(&listing), expected);
 }
 
 static void assert_reads_as_git_does(const char *text)
 {
-    unlink("config");
-    assert_int_equal(create_file(AT_FDCWD, "config", 0600, text), 0);
-    AUTO_FREE char *expected = shell_output("git config --file config --list");
-    assert_made(list_settings(text), expected);
+    assert_bytes_read_as_git_does((Bytes){text, strlen(text)});
 }
 
 TEST(the_syntax_is_read_as_git_reads_it)
@@ -38,6 +47,42 @@ TEST(the_syntax_is_read_as_git_reads_it)
     };
     for (size_t i = 0; i < LENGTH(texts); i++) {
         assert_reads_as_git_does(texts[i]);
+    }
+}
+
+TEST(no_byte_hides_a_setting_that_git_sees)
+{
+    static const Bytes texts[] = {
+        BYTES("# \0\n[core]\nhooksPath = hooks\n"),
+        BYTES("[a]\nb = cut\0 off\nc = \"\0\" ; \0\nd = \0\\\ne = 1\nf = 2\n"),
+        BYTES("[core \"hookspath\0\"]\nany = hooks\n"),
+        BYTES("[core]\nhooksPath = \fhooks\v\n"),
+    };
+    for (size_t i = 0; i < LENGTH(texts); i++) {
+        assert_bytes_read_as_git_does(texts[i]);
+    }
+
+    shell("yes '# padding' | head -n 110000 > long; git config --file long a.b c");
+    assert_made(git_config_lookup("long", "a.b"), "c");
+}
+
+static void assert_expands_as_git_does(const char *value)
+{
+    AUTO_FREE char *script =
+        text_format("realpath -m \"$(git -c 'a.b=%s' config --type=path a.b)\" | tr -d '\\n'", value);
+    AUTO_FREE char *expected = shell_output(script);
+    AUTO_FREE char *here = realpath(".", NULL);
+    assert_made(git_config_expand_path(here, here, value), expected);
+}
+
+TEST(a_path_leads_where_it_does_for_git)
+{
+    static const char *const values[] = {
+        "~", "~/a", "~root", "~root/a", "a/~", "%(prefix)//a", "/a/./b/", "link/../a", "../a",
+    };
+    shell("mkdir -p deep/down; ln -s deep/down link");
+    for (size_t i = 0; i < LENGTH(values); i++) {
+        assert_expands_as_git_does(values[i]);
     }
 }
 
@@ -90,6 +135,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(the_syntax_is_read_as_git_reads_it),
+        scratch_test(no_byte_hides_a_setting_that_git_sees),
+        scratch_test(a_path_leads_where_it_does_for_git),
         scratch_test(reading_stops_at_a_fault),
         scratch_test(any_quoted_value_stays_one_value),
         scratch_test(the_last_value_wins),
