@@ -9,7 +9,8 @@
 
 static void drop_call(Desk *desk, ToolCall *call)
 {
-    json_decref(call->id);
+    batch_release(call->asker.batch, &desk->outbox);
+    json_decref(call->asker.id);
     json_decref(call->arguments);
     json_decref(call->progress_token);
     job_free(call->job);
@@ -17,17 +18,17 @@ static void drop_call(Desk *desk, ToolCall *call)
     memmove(call, call + 1, (size_t)(desk->calls + desk->call_count - call) * sizeof *call);
 }
 
-static void answer_failure(Desk *desk, json_t *id, const Error *error)
+static void answer_failure(Desk *desk, Asker asker, const Error *error)
 {
     AUTO_BUFFER Buffer text = {0};
     report_add_note(&text, error->message);
-    outbox_answer_text(&desk->outbox, id, buffer_text(&text), true);
+    outbox_answer_text(&desk->outbox, asker, buffer_text(&text), true);
 }
 
 static ToolCall *find_call(Desk *desk, const json_t *id)
 {
     for (size_t i = 0; i < desk->call_count; i++) {
-        if (json_equal(desk->calls[i].id, id)) {
+        if (json_equal(desk->calls[i].asker.id, id)) {
             return &desk->calls[i];
         }
     }
@@ -60,19 +61,21 @@ static int require_room(const Desk *desk, Error *error)
 }
 
 /* Wrong arguments are a result, and no error of the protocol, so that the model reads why. */
-void calls_add(Desk *desk, const RpcMessage *request)
+void calls_add(Desk *desk, const RpcMessage *request, Batch *batch)
 {
-    ToolCall call = {.id = request->id, .arrived = clock_steady()};
+    ToolCall call = {.asker = {request->id, batch}, .arrived = clock_steady()};
     Error error;
-    if (find_call(desk, call.id)) {
-        outbox_refuse(&desk->outbox, NULL, RPC_INVALID_REQUEST, "a call with that ID is under way");
+    if (find_call(desk, request->id)) {
+        outbox_refuse(&desk->outbox, (Asker){NULL, batch}, RPC_INVALID_REQUEST,
+                      "a call with that ID is under way");
     } else if (read_request(request, &call, &error) < 0) {
-        outbox_refuse(&desk->outbox, call.id, RPC_INVALID_PARAMETERS, error.message);
+        outbox_refuse(&desk->outbox, call.asker, RPC_INVALID_PARAMETERS, error.message);
     } else if (tool_check_arguments(call.tool, call.arguments, &error) < 0 ||
                require_room(desk, &error) < 0) {
-        answer_failure(desk, call.id, &error);
+        answer_failure(desk, call.asker, &error);
     } else {
-        json_incref(call.id);
+        batch_hold(batch);
+        json_incref(request->id);
         json_incref(call.arguments);
         json_incref(call.progress_token);
         desk->calls[desk->call_count++] = call;
@@ -108,7 +111,7 @@ static bool advance(Desk *desk, ToolCall *call)
     Error error;
     if (call->phase == CALL_WAITING && !desk->steward.is_busy &&
         action_begin(desk, call, &error) < 0) {
-        answer_failure(desk, call->id, &error);
+        answer_failure(desk, call->asker, &error);
         return true;
     }
 
@@ -119,7 +122,7 @@ static bool advance(Desk *desk, ToolCall *call)
         report_progress(desk, call);
         return false;
     }
-    outbox_answer_text(&desk->outbox, call->id, buffer_text(&text), answer == ANSWER_FAILURE);
+    outbox_answer_text(&desk->outbox, call->asker, buffer_text(&text), answer == ANSWER_FAILURE);
     return true;
 }
 
@@ -159,7 +162,7 @@ static void take_success(Desk *desk, ToolCall *call, uint32_t value)
     }
     AUTO_BUFFER Buffer text = {0};
     action_describe_done(call, value, &text);
-    outbox_answer_text(&desk->outbox, call->id, buffer_text(&text), false);
+    outbox_answer_text(&desk->outbox, call->asker, buffer_text(&text), false);
     drop_call(desk, call);
 }
 
@@ -180,7 +183,7 @@ int calls_hear_steward(Desk *desk, Error *error)
     if (call && news == STEWARD_DONE) {
         take_success(desk, call, value);
     } else if (call && news == STEWARD_FAILED) {
-        answer_failure(desk, call->id, error);
+        answer_failure(desk, call->asker, error);
         drop_call(desk, call);
     }
     return 0;

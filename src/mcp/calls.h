@@ -3,8 +3,8 @@
 
 #include "mcp/desk.h"
 
-/* Takes a tools/call. */
-void calls_add(Desk *desk, const RpcMessage *request);
+/* Takes a tools/call. `batch` may be NULL. */
+void calls_add(Desk *desk, const RpcMessage *request, Batch *batch);
 
 /* Drops a call without an answer, and kills its command. An unknown ID is no error. */
 void calls_cancel(Desk *desk, const json_t *id);

@@ -17,7 +17,7 @@ typedef enum {
 
 /* A tools/call that is not answered yet. */
 typedef struct {
-    json_t *id;
+    Asker asker;
     McpTool tool;
     json_t *arguments; /* checked; or NULL */
     CallPhase phase;
@@ -43,6 +43,7 @@ typedef struct {
 
 typedef struct {
     const McpSettings *settings;
+    bool takes_batches; /* by the version that was agreed */
     Outbox outbox;
     Steward steward;
     Elicitor elicitor;

@@ -133,14 +133,8 @@ static int classify(RpcMessage *message, Error *error)
     return 0;
 }
 
-static void read_message(const Inbox *inbox, RpcMessage *message)
+static void interpret(RpcMessage *message, bool is_parsed)
 {
-    *message = (RpcMessage){.kind = RPC_FAULTY, .code = RPC_INVALID_REQUEST};
-    bool is_parsed = parse_line(inbox, message) == 0;
-    if (!is_parsed) {
-        /* Without its ID in the error, a client would wait for the answer until it gave up. */
-        message->whole = json_loadb(inbox->outline.data, inbox->outline.size, 0, NULL);
-    }
     json_t *id = json_object_get(message->whole, "id");
     message->id = rpc_is_id(id) ? id : NULL;
     if (is_parsed) {
@@ -150,6 +144,30 @@ static void read_message(const Inbox *inbox, RpcMessage *message)
     /* The ID of a response is the server's own. To the client it would mean one of its calls. */
     if (message->kind == RPC_FAULTY && is_response(message->whole)) {
         message->id = NULL;
+    }
+}
+
+RpcMessage rpc_batch_member(const RpcMessage *batch, size_t index)
+{
+    RpcMessage member = {.kind = RPC_FAULTY, .code = RPC_INVALID_REQUEST};
+    member.whole = json_incref(json_array_get(batch->whole, index));
+    interpret(&member, true);
+    return member;
+}
+
+static void read_message(const Inbox *inbox, RpcMessage *message)
+{
+    *message = (RpcMessage){.kind = RPC_FAULTY, .code = RPC_INVALID_REQUEST};
+    if (parse_line(inbox, message) < 0) {
+        /* Without its ID in the error, a client would wait for the answer until it gave up. */
+        message->whole = json_loadb(inbox->outline.data, inbox->outline.size, 0, NULL);
+        interpret(message, false);
+    } else if (json_array_size(message->whole) > MCP_LONGEST_BATCH) {
+        error_set(&message->fault, "the batch has more than %d messages", MCP_LONGEST_BATCH);
+    } else if (json_array_size(message->whole) > 0) {
+        message->kind = RPC_BATCH;
+    } else {
+        interpret(message, true);
     }
 }
 

@@ -11,6 +11,7 @@ enum {
     MCP_DEEPEST_MESSAGE = 32,
     MCP_MOST_VALUES = 10000,
     MCP_LONGEST_ID = 256,
+    MCP_LONGEST_BATCH = 100,
 };
 
 typedef enum {
@@ -20,7 +21,7 @@ typedef enum {
     RPC_INVALID_PARAMETERS = -32602,
 } RpcCode;
 
-typedef enum { RPC_FAULTY, RPC_REQUEST, RPC_NOTIFICATION, RPC_RESPONSE } RpcKind;
+typedef enum { RPC_FAULTY, RPC_REQUEST, RPC_NOTIFICATION, RPC_RESPONSE, RPC_BATCH } RpcKind;
 
 /* The pointers after `whole` are borrowed from it. */
 typedef struct {
@@ -35,6 +36,9 @@ typedef struct {
 } RpcMessage;
 
 void rpc_message_done(RpcMessage *message);
+
+/* One of the messages in an RPC_BATCH, whose `whole` is an array. It is never a batch itself. */
+RpcMessage rpc_batch_member(const RpcMessage *batch, size_t index);
 
 /* Whether a value is fit to be an ID or a progress token. */
 bool rpc_is_id(const json_t *value);

@@ -5,6 +5,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/memory.h"
+
+struct Batch {
+    json_t *answers;
+    size_t holders;
+};
+
 void outbox_done(Outbox *outbox)
 {
     buffer_done(&outbox->bytes);
@@ -19,15 +26,53 @@ static void add_line(Outbox *outbox, json_t *message)
     buffer_add_char(&outbox->bytes, '\n');
 }
 
-void outbox_answer(Outbox *outbox, json_t *id, json_t *result)
+Batch *batch_new(void)
 {
-    add_line(outbox, json_pack("{sssOso}", "jsonrpc", "2.0", "id", id, "result", result));
+    Batch *batch = allocate(sizeof *batch);
+    *batch = (Batch){.answers = json_array(), .holders = 1};
+    return batch;
 }
 
-void outbox_refuse(Outbox *outbox, json_t *id, RpcCode code, const char *reason)
+void batch_hold(Batch *batch)
 {
-    add_line(outbox, json_pack("{sssO*s{siso}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
-                               "message", json_from_text(reason)));
+    if (batch) {
+        batch->holders++;
+    }
+}
+
+/* Notifications and cancelled calls have no answers, and JSON-RPC forbids an empty array. */
+void batch_release(Batch *batch, Outbox *outbox)
+{
+    if (!batch || --batch->holders > 0) {
+        return;
+    }
+    if (json_array_size(batch->answers) > 0) {
+        add_line(outbox, json_incref(batch->answers));
+    }
+    json_decref(batch->answers);
+    free(batch);
+}
+
+static void add_answer(Outbox *outbox, Batch *batch, json_t *answer)
+{
+    if (batch) {
+        json_array_append_new(batch->answers, answer);
+    } else {
+        add_line(outbox, answer);
+    }
+}
+
+void outbox_answer(Outbox *outbox, Asker asker, json_t *result)
+{
+    add_answer(outbox, asker.batch,
+               json_pack("{sssOso}", "jsonrpc", "2.0", "id", asker.id, "result", result));
+}
+
+void outbox_refuse(Outbox *outbox, Asker asker, RpcCode code, const char *reason)
+{
+    add_answer(outbox, asker.batch,
+               json_pack("{sssO*s{siso}}", "jsonrpc", "2.0", "id", asker.id, "error", "code", code,
+                         "message", json_from_text(reason)));
 }
 
 void outbox_send(Outbox *outbox, json_t *id, const char *method, json_t *parameters)
@@ -36,9 +81,9 @@ void outbox_send(Outbox *outbox, json_t *id, const char *method, json_t *paramet
                                "params", parameters));
 }
 
-void outbox_answer_text(Outbox *outbox, json_t *id, const char *text, bool is_error)
+void outbox_answer_text(Outbox *outbox, Asker asker, const char *text, bool is_error)
 {
-    outbox_answer(outbox, id,
+    outbox_answer(outbox, asker,
                   json_pack("{s[{ssso}]sb}", "content", "type", "text", "text",
                             json_from_text(text), "isError", is_error));
 }

@@ -39,7 +39,7 @@ def converse(host, client, arguments, calls, **plan):
 
 
 class Client:
-    def __init__(self, host, *flags, capabilities=(), **options):
+    def __init__(self, host, *flags, capabilities=(), version="2025-06-18", **options):
         self.host = host
         self.process = host.start(
             host.program, "mcp", *flags, stdin=subprocess.PIPE, text=False, **options
@@ -47,7 +47,7 @@ class Client:
         self.unread = b""
         self.early = []
         self.last_id = 0
-        greeting = {"protocolVersion": "2025-06-18", "capabilities": dict(capabilities)}
+        greeting = {"protocolVersion": version, "capabilities": dict(capabilities)}
         self.greeting = self.answer(self.request("initialize", greeting))["result"]
         self.send(method="notifications/initialized")
         self.name = self.greeting["instructions"].split("name is ")[1].split()[0].rstrip(".")

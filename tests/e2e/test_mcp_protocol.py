@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from rpc import TOOLS, Client
+from rpc import TOOLS, Client, text_of
 
 PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMETERS = -32700, -32600, -32601, -32602
 LARGEST_MESSAGE = 4 * 2**20
@@ -102,6 +102,35 @@ def test_calls_run_at_once_and_can_be_cancelled(user):
 
     client.await_shell(f"! {IS_SLEEPING}")
     assert [message for message in client.early if "id" in message] == []
+
+
+def test_a_batch_gets_one_answer_once_all_of_it_is_done(user):
+    client = Client(user, version="2025-03-26")
+
+    def send(*messages):
+        client.write(json.dumps([{"jsonrpc": "2.0", **each} if isinstance(each, dict) else each
+                                 for each in messages]).encode())
+
+    def run(name, command):
+        parameters = {"name": "run", "arguments": {"command": command}}
+        return {"id": name, "method": "tools/call", "params": parameters}
+
+    send({"method": "notifications/unheard-of"}, {"id": "never asked", "result": {}})
+    for refused in [], [{"id": 1, "method": "ping"}] * 101:
+        send(*refused)
+        assert client.read()["error"]["code"] == INVALID_REQUEST
+
+    send(run("slow", "sleep 600"), run("quick", "echo one | tee made"), [],
+         {"id": "ping", "method": "ping"}, {"id": "again", "method": "initialize"})
+    client.await_shell("test -s made")
+    assert client.early == []
+    send({"method": "notifications/cancelled", "params": {"requestId": "slow"}})
+
+    answers = {answer.get("id"): answer for answer in client.read()}
+    assert text_of(answers.pop("quick")["result"]) == "one\n"
+    assert answers.pop("ping")["result"] == {}
+    assert {name: answer["error"]["code"] for name, answer in answers.items()} == {
+        None: INVALID_REQUEST, "again": INVALID_REQUEST}
 
 
 def test_only_so_many_calls_are_under_way(user):

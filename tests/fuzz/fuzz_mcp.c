@@ -19,12 +19,18 @@ static void answer(const RpcMessage *message)
     require(message->kind != RPC_REQUEST || (message->id && message->method));
 
     Outbox outbox = {0};
-    outbox_refuse(&outbox, message->id, message->code, error.message);
+    outbox_refuse(&outbox, (Asker){.id = message->id}, message->code, error.message);
     AUTO_JSON json_t *again = json_loads(outbox.bytes.data, JSON_ALLOW_NUL, NULL);
     require(strchr(outbox.bytes.data, '\n') == outbox.bytes.data + outbox.bytes.size - 1);
     const json_t *id = json_object_get(again, "id");
     require(message->id ? json_equal(id, message->id) : !id);
     outbox_done(&outbox);
+
+    for (size_t i = 0; message->kind == RPC_BATCH && i < json_array_size(message->whole); i++) {
+        CLEANUP(rpc_message_done) RpcMessage member = rpc_batch_member(message, i);
+        require(member.kind != RPC_BATCH);
+        answer(&member);
+    }
 }
 
 /* Leaves the kind of each message in `kinds`. */
