@@ -281,6 +281,16 @@ def test_the_name_and_the_platform_choose_in_a_layout(user):
     assert contents_of(tree_of(user, "app:1")) == {"platform": own}
 
 
+def test_an_entry_for_this_platform_goes_before_one_whose_platform_is_null(user):
+    layout = Layout()
+    entries = [{**layout.image(tar("other")), "platform": None},
+               {**layout.image(SMALL), "platform": {"os": "linux", "architecture": ARCHITECTURE}}]
+
+    take(user, layout.tag(layout.document("index.v1+json", manifests=entries)))
+
+    assert contents_of(tree_of(user, "image")) == SMALL_CONTENTS
+
+
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_what_an_index_lists_beside_images_is_passed_over(user, is_nested):
     layout = Layout()
@@ -398,6 +408,13 @@ def with_other_configuration():
     return layout
 
 
+def with_a_charts_configuration():
+    layout = Layout()
+    layout.image(SMALL)
+    other = {**layout.configuration, "mediaType": "application/x-chart"}
+    return layout.tag(layout.document("manifest.v1+json", config=other, layers=layout.layers))
+
+
 def with_nested_indexes():
     layout = Layout()
     entry = layout.image(SMALL)
@@ -429,6 +446,7 @@ DAMAGE = {
     "path as digest": (lambda: with_descriptor(digest="sha256:../../x"), "in place of a digest"),
     "size": (lambda: with_descriptor(size=-1), "no valid size"),
     "artifact": (lambda: with_descriptor(mediaType="text/\x1b[2J"), r"text/\x1b[2J"),
+    "no image": (with_a_charts_configuration, "type is 'application/x-chart'"),
     "platform": (lambda: layout_of(SMALL, architecture="mips"), "is for linux/mips"),
     "environment": (lambda: layout_of(SMALL, config={"Env": ["A"]}), "NAME=VALUE"),
     "no index": (lambda: tar("blobs/sha256/"), "index.json"),

@@ -50,6 +50,13 @@ static bool leads_to_image(const json_t *entry)
 
 static int read_manifest(Depot *depot, const json_t *manifest, Outline *outline, Error *error)
 {
+    /* The specification forbids parsing any other kind. Old manifests of Docker's name no kind. */
+    const json_t *configuration = json_object_get(manifest, "config");
+    const char *kind = member_text(configuration, "mediaType");
+    if (!is_configuration_type(kind) && !text_equals(kind, "application/octet-stream")) {
+        return fail(error, "it is no image: its configuration's type is '%.100s'", kind);
+    }
+
     Descriptor descriptor;
     const json_t *layers = json_object_get(manifest, "layers");
     for (size_t i = 0; i < json_array_size(layers); i++) {
@@ -64,10 +71,22 @@ static int read_manifest(Depot *depot, const json_t *manifest, Outline *outline,
         }
     }
 
-    if (read_descriptor(json_object_get(manifest, "config"), WANT_BLOB, &descriptor, error) < 0) {
+    if (read_descriptor(configuration, WANT_BLOB, &descriptor, error) < 0) {
         return -1;
     }
     return outline_read_configuration(outline, depot, &descriptor, error);
+}
+
+static bool is_baseline(const char *variant)
+{
+    static const char *const baselines[] = {"", "v1", "v8", "v8.0", "power8", "rva20u64"};
+
+    for (size_t i = 0; i < LENGTH(baselines); i++) {
+        if (text_equals(variant, baselines[i])) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* 0 is unfit. A later variant, such as amd64's v3, is the last resort: it may not run here. */
@@ -79,11 +98,10 @@ static int rank_entry(const json_t *entry)
     if (!leads_to_image(entry) || !platform_fits(platform)) {
         return UNFIT;
     }
-    if (!platform) {
+    if (!json_is_object(platform)) {
         return UNSTATED;
     }
-    bool is_baseline = !*variant || text_equals(variant, "v1") || text_equals(variant, "v8");
-    return is_baseline ? BASELINE : LATER_VARIANT;
+    return is_baseline(variant) ? BASELINE : LATER_VARIANT;
 }
 
 static const json_t *choose_platform(const json_t *entries, Error *error)
