@@ -18,6 +18,8 @@ int s3_send_begin(int socket, const S3Settings *settings, uint64_t total, Error 
     buffer_add_terminated(&frame.payload, settings->region);
     buffer_add_optional(&frame.payload, settings->endpoint);
     buffer_add_optional(&frame.payload, settings->ca_bundle);
+    buffer_add_u32(&frame.payload, settings->is_fips);
+    buffer_add_u32(&frame.payload, settings->is_dual_stack);
     buffer_add_u32(&frame.payload, settings->attempts);
     buffer_add_u64(&frame.payload, (uint64_t)settings->patience);
     buffer_add_u64(&frame.payload, total);
@@ -33,6 +35,8 @@ int s3_read_begin(const Frame *frame, S3Settings *settings, uint64_t *total, Err
     settings->region = reader_copy_text(&reader);
     settings->endpoint = reader_copy_optional(&reader);
     settings->ca_bundle = reader_copy_optional(&reader);
+    settings->is_fips = reader_u32(&reader) != 0;
+    settings->is_dual_stack = reader_u32(&reader) != 0;
     settings->attempts = reader_u32(&reader);
     settings->patience = (Nanoseconds)reader_u64(&reader);
     *total = reader_u64(&reader);

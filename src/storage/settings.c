@@ -158,7 +158,8 @@ static int find_keys(S3Settings *settings, const Profile *profile, Error *error)
     if (take_keys_from_file(settings, &profile->credentials, profile->name)) {
         return 0;
     }
-    if (refuse_source(profile, "credential_process", error) < 0) {
+    if (refuse_source(profile, "login_session", error) < 0 ||
+        refuse_source(profile, "credential_process", error) < 0) {
         return -1;
     }
     if (take_keys_from_file(settings, &profile->config, profile->section)) {
@@ -195,11 +196,15 @@ static int load_region(S3Settings *settings, const Profile *profile, Error *erro
     return 0;
 }
 
+static bool is_switched_on(const char *from_variable, const char *from_profile)
+{
+    return strcasecmp(either(from_variable, either(from_profile, "")), "true") == 0;
+}
+
 static int find_endpoint(const Profile *profile, const char **url, Error *error)
 {
-    const char *is_ignored = either(variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
-                                    profile_value(profile, "ignore_configured_endpoint_urls"));
-    if (is_ignored && strcasecmp(is_ignored, "true") == 0) {
+    if (is_switched_on(variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
+                       profile_value(profile, "ignore_configured_endpoint_urls"))) {
         return 0;
     }
 
@@ -216,6 +221,14 @@ static int find_endpoint(const Profile *profile, const char **url, Error *error)
     return 0;
 }
 
+static void choose_among_aws(S3Settings *settings, const Profile *profile)
+{
+    settings->is_fips = is_switched_on(variable("AWS_USE_FIPS_ENDPOINT"),
+                                       profile_value(profile, "use_fips_endpoint"));
+    settings->is_dual_stack = is_switched_on(variable("AWS_USE_DUALSTACK_ENDPOINT"),
+                                             profile_value(profile, "use_dualstack_endpoint"));
+}
+
 static int load_endpoint(S3Settings *settings, const Profile *profile, Error *error)
 {
     const char *url = NULL;
@@ -223,6 +236,7 @@ static int load_endpoint(S3Settings *settings, const Profile *profile, Error *er
         return -1;
     }
     if (!url) {
+        choose_among_aws(settings, profile);
         return 0;
     }
 

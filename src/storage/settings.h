@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/cleanup.h"
@@ -15,8 +16,10 @@ typedef struct {
     char *secret_key;
     char *token; /* or NULL */
     char *region;
-    char *endpoint;       /* http[s]://HOST[:PORT][/PATH] with no final slash, or NULL for AWS */
-    char *ca_bundle;      /* an absolute path, or NULL for the system's */
+    char *endpoint;  /* http[s]://HOST[:PORT][/PATH] with no final slash, or NULL for AWS */
+    char *ca_bundle; /* an absolute path, or NULL for the system's */
+    bool is_fips;    /* these two choose among AWS's own endpoints */
+    bool is_dual_stack;
     uint32_t attempts;    /* at each request */
     Nanoseconds patience; /* with a connection on which nothing moves */
 } S3Settings;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from buckets import error, forward, keys_of, lose_answer, reply
+from buckets import error, forward, keys_of, lose_answer, reply, send_half
 from depots import TOP, describe_tree, everything_in, forge, node
 from findings import TOKEN
 from owners import SUBORDINATE_ID, on_disk
@@ -304,7 +304,10 @@ def test_bucket_gets_only_what_is_new_and_what_passed(remote, bucket, s3_proxy):
     remote.push("second")
     assert s3_proxy.seen("/(packs|tables)/") == []
 
+    # Halves of two reads could come from two objects of that name.
+    s3_proxy.spoil("^GET .*/snapshots/second", send_half)
     layer = remote.pulled("second")
+    assert s3_proxy.faults == [] and not any("Range" in each.headers for each in s3_proxy.requests)
     assert (layer / "a").read_text().split() == [str(each + 1) for each in range(3000000)]
     assert (layer / "b").read_text() == "mended\n"
 

@@ -1,5 +1,6 @@
 """Exports to a real S3 server and back. botocore is the witness, and a proxy makes the faults."""
 
+import base64
 import hashlib
 import json
 import re
@@ -251,6 +252,23 @@ def test_faults_that_pass_are_outlasted(large, bucket, s3_proxy):
     assert s3_proxy.faults == []
     assert len(s3_proxy.seen(JOIN)) == 3
     assert_stored(bucket, LARGE)
+
+
+def test_bucket_with_object_lock_gets_the_md5_that_it_asks_for(task, bucket, s3_proxy):
+    sums = []
+
+    def demand_md5(handler):
+        sums.append(handler.headers["Content-MD5"])
+        is_right = sums[-1] == base64.b64encode(hashlib.md5(handler.body).digest()).decode()
+        (forward if is_right else error(400, "InvalidRequest", "Content-MD5 is required"))(handler)
+
+    task.make({"one": SMALL, "two": LARGE[:8 * MIB + 9]})
+    s3_proxy.spoil("^PUT", *[demand_md5] * 4)
+
+    task.export()
+
+    assert [bool(each) for each in sums] == [False, True, True, True]
+    assert [bucket.head(key)["ContentLength"] for key in bucket.keys()] == [len(SMALL), 8 * MIB + 9]
 
 
 def test_stalled_request_is_made_again(small, bucket, s3_proxy):

@@ -19,6 +19,12 @@ TEST(bucket_is_in_the_host_where_aws_has_a_certificate_for_it)
 
     settings.region = "cn-north-1";
     assert_made(url_of(&settings, "b-1", "a"), "https://b-1.s3.cn-north-1.amazonaws.com.cn/a");
+    settings.region = "eusc-de-east-1";
+    assert_made(url_of(&settings, "b-1", "a"), "https://b-1.s3.eusc-de-east-1.amazonaws.eu/a");
+
+    settings = (S3Settings){.region = "us-east-2", .is_fips = true, .is_dual_stack = true};
+    assert_made(url_of(&settings, "b", "a"),
+                "https://b.s3-fips.dualstack.us-east-2.amazonaws.com/a");
 }
 
 TEST(bucket_is_in_the_path_at_any_other_endpoint)

@@ -125,7 +125,7 @@ TEST(files_may_lie_elsewhere_or_be_switched_off)
 
 TEST(sources_that_need_a_service_or_program_are_refused)
 {
-    static const char *const names[] = {"role_arn", "sso_session", "sso_start_url",
+    static const char *const names[] = {"role_arn", "sso_session", "sso_start_url", "login_session",
                                         "credential_process"};
     for (size_t i = 0; i < LENGTH(names); i++) {
         AUTO_FREE char *line = text_format("%s = canary\n", names[i]);
@@ -180,6 +180,17 @@ TEST(narrowest_endpoint_wins)
     assert_made(endpoint(), "none");
 }
 
+TEST(fips_and_dual_stack_endpoints_can_be_chosen)
+{
+    set_keys();
+    put_file(".aws/config", "[default]\nuse_fips_endpoint = true\nuse_dualstack_endpoint = true\n");
+    setenv("AWS_USE_DUALSTACK_ENDPOINT", "false", 1);
+
+    AUTO_S3_SETTINGS S3Settings settings = load();
+    assert_true(settings.is_fips);
+    assert_false(settings.is_dual_stack);
+}
+
 TEST(values_that_would_change_a_request_are_refused)
 {
     static const char *const wrong[][2] = {
@@ -216,6 +227,7 @@ int main(void)
         settings_test(profile_is_read_in_all_its_forms),
         settings_test(broken_line_is_named_by_its_number_alone),
         settings_test(narrowest_endpoint_wins),
+        settings_test(fips_and_dual_stack_endpoints_can_be_chosen),
         settings_test(values_that_would_change_a_request_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

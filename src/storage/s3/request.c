@@ -21,15 +21,35 @@ static bool is_host_label(const char *bucket)
     return !bucket[length] && length <= LONGEST_LABEL && !text_ends_with(bucket, "-");
 }
 
+static const char *domain_of(const char *region)
+{
+    static const struct {
+        const char *prefix;
+        const char *domain;
+    } partitions[] = {
+        {"cn-", "amazonaws.com.cn"}, {"eusc-", "amazonaws.eu"},     {"eu-isoe-", "cloud.adc-e.uk"},
+        {"us-iso-", "c2s.ic.gov"},   {"us-isob-", "sc2s.sgov.gov"}, {"us-isof-", "csp.hci.ic.gov"},
+    };
+
+    for (size_t i = 0; i < LENGTH(partitions); i++) {
+        if (text_after(region, partitions[i].prefix)) {
+            return partitions[i].domain;
+        }
+    }
+    return "amazonaws.com";
+}
+
 static void add_bucket(Buffer *url, const char *bucket, const S3Settings *settings)
 {
-    const char *domain = text_after(settings->region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+    AUTO_FREE char *host = text_format("s3%s%s.%s.%s", settings->is_fips ? "-fips" : "",
+                                       settings->is_dual_stack ? ".dualstack" : "",
+                                       settings->region, domain_of(settings->region));
     if (settings->endpoint) {
         buffer_format(url, "%s/%s", settings->endpoint, bucket);
     } else if (is_host_label(bucket)) {
-        buffer_format(url, "https://%s.s3.%s.%s/", bucket, settings->region, domain);
+        buffer_format(url, "https://%s.%s/", bucket, host);
     } else {
-        buffer_format(url, "https://s3.%s.%s/%s", settings->region, domain, bucket);
+        buffer_format(url, "https://%s/%s", host, bucket);
     }
 }
 
@@ -96,6 +116,9 @@ List s3_request_headers(const S3Request *request, const S3Settings *settings, ti
 
     /* In the order of their names, as the signature needs them. */
     List headers = {0};
+    if (request->md5) {
+        add_header(&headers, "content-md5", request->md5);
+    }
     if (request->described || request->body.text) {
         add_header(&headers, "content-type",
                    request->described ? request->described->type : "application/xml");

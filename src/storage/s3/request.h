@@ -20,11 +20,14 @@ typedef struct {
     Digest digest;
 } S3Body;
 
-/* Where a download goes. A later attempt goes on from `received`. */
+/* Where a download goes. */
 typedef struct {
     int file;
     uint64_t size;
     uint64_t received;
+
+    /* A later attempt goes on from `received`. Only a digest can tell if the object changed. */
+    bool is_resumed;
 } S3Sink;
 
 typedef struct {
@@ -33,6 +36,7 @@ typedef struct {
     const char *query;             /* made by s3_query_add, or NULL */
     const BucketObject *described; /* whose type and digest are to be stored, or NULL */
     S3Body body;
+    const char *md5;    /* of the body, in base64; or NULL */
     S3Sink *sink;       /* or NULL */
     const char *result; /* the XML element that success consists of, or NULL */
     bool must_be_new;   /* the server is to refuse it if the key is taken */

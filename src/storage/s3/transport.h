@@ -9,7 +9,8 @@
 typedef struct {
     S3Settings settings;
     Progress progress;
-    CURL *curl; /* keeps the connection between requests */
+    CURL *curl;     /* keeps the connection between requests */
+    bool needs_md5; /* the server has asked for it with each PUT */
 } S3Client;
 
 int s3_client_init(S3Client *client, Error *error);
