@@ -19,6 +19,13 @@ static bool is_spelt(const char *text, const char *characters, size_t longest)
            isalnum((unsigned char)text[0]) && isalnum((unsigned char)text[length - 1]);
 }
 
+/* Each part between dots begins and ends with a letter or a digit. */
+static bool is_subdomain(const char *text)
+{
+    return is_spelt(text, LOWER_CASE "-.", LONGEST_NAME) && !strstr(text, "..") &&
+           !strstr(text, ".-") && !strstr(text, "-.");
+}
+
 int check_kubernetes_namespace(const char *text, Error *error)
 {
     if (!is_spelt(text, LOWER_CASE "-", LONGEST_LABEL)) {
@@ -29,7 +36,7 @@ int check_kubernetes_namespace(const char *text, Error *error)
 
 int check_kubernetes_name(const char *text, Error *error)
 {
-    if (!is_spelt(text, LOWER_CASE "-.", LONGEST_NAME)) {
+    if (!is_subdomain(text)) {
         return fail(error, "'%.100s' is not a name of small letters, digits and inner '-' or '.'",
                     text);
     }
@@ -40,9 +47,18 @@ int check_kubernetes_label_key(const char *text, Error *error)
 {
     const char *slash = strchr(text, '/');
     AUTO_FREE char *prefix = slash ? text_copy_part(text, (size_t)(slash - text)) : NULL;
-    if ((prefix && !is_spelt(prefix, LOWER_CASE "-.", LONGEST_NAME)) ||
+    if ((prefix && !is_subdomain(prefix)) ||
         !is_spelt(slash ? slash + 1 : text, ANY_CASE "-_.", LONGEST_LABEL)) {
         return fail(error, "'%.100s' is not a name such as team or example.com/team", text);
+    }
+    return 0;
+}
+
+/* A name without a domain is one of Kubernetes' own, and would replace the limit on memory, say. */
+int check_kubernetes_resource(const char *text, Error *error)
+{
+    if (!strchr(text, '/') || check_kubernetes_label_key(text, error) < 0) {
+        return fail(error, "'%.100s' is not a name such as example.com/gpu", text);
     }
     return 0;
 }
@@ -82,6 +98,15 @@ int check_kubernetes_word(const char *text, Error *error)
         return fail(error, "expected one word of printable ASCII");
     }
     return 0;
+}
+
+int check_kubernetes_profile_path(const char *text, Error *error)
+{
+    AUTO_LIST List components = list_split(text, '/');
+    if (text[0] == '/' || list_contains(&components, "..")) {
+        return fail(error, "expected a path below the kubelet's folder of profiles, with no '..'");
+    }
+    return check_kubernetes_word(text, error);
 }
 
 /* No error quotes the text, which may hold a password. */
@@ -231,6 +256,29 @@ static TextCheck *find_toleration_check(const char *name, Error *error)
     return NULL;
 }
 
+static bool has_word(const json_t *toleration, const char *field, const char *word)
+{
+    const char *text = json_string_value(json_object_get(toleration, field));
+    return text_equals(text ? text : "", word);
+}
+
+/* The API server would refuse every Pod. */
+static int check_toleration(const json_t *toleration, Error *error)
+{
+    bool takes_any_value = has_word(toleration, "operator", "Exists");
+    if (!takes_any_value && has_word(toleration, "key", "")) {
+        return fail(error, "one without a key needs 'operator: Exists'");
+    }
+    if (takes_any_value && !has_word(toleration, "value", "")) {
+        return fail(error, "'operator: Exists' takes no value");
+    }
+    if (json_object_get(toleration, "tolerationSeconds") &&
+        !has_word(toleration, "effect", "NoExecute")) {
+        return fail(error, "tolerationSeconds needs 'effect: NoExecute'");
+    }
+    return 0;
+}
+
 static json_t *read_toleration(const Node *node, const Node **where, Error *error)
 {
     if (require_shape(node, NODE_MAPPING, where, error) < 0) {
@@ -250,7 +298,8 @@ static json_t *read_toleration(const Node *node, const Node **where, Error *erro
                             check == check_seconds ? json_integer(strtoll(value->text, NULL, 10))
                                                    : json_string(value->text));
     }
-    return json_incref(toleration);
+    *where = node;
+    return check_toleration(toleration, error) < 0 ? NULL : json_incref(toleration);
 }
 
 json_t *read_kubernetes_tolerations(const Node *node, const Node **where, Error *error)

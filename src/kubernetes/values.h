@@ -10,6 +10,8 @@ int check_kubernetes_namespace(const char *text, Error *error);
 int check_kubernetes_name(const char *text, Error *error);
 int check_kubernetes_label_key(const char *text, Error *error);
 int check_kubernetes_label_value(const char *text, Error *error);
+int check_kubernetes_resource(const char *text, Error *error);
+int check_kubernetes_profile_path(const char *text, Error *error);
 int check_kubernetes_pull_policy(const char *text, Error *error);
 
 /* Printable ASCII without a space. */

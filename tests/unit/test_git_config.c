@@ -68,8 +68,8 @@ TEST(no_byte_hides_a_setting_that_git_sees)
 
 static void assert_expands_as_git_does(const char *value)
 {
-    AUTO_FREE char *script =
-        text_format("realpath -m \"$(git -c 'a.b=%s' config --type=path a.b)\" | tr -d '\\n'", value);
+    AUTO_FREE char *script = text_format(
+        "realpath -m \"$(git -c 'a.b=%s' config --type=path a.b)\" | tr -d '\\n'", value);
     AUTO_FREE char *expected = shell_output(script);
     AUTO_FREE char *here = realpath(".", NULL);
     assert_made(git_config_expand_path(here, here, value), expected);

@@ -28,6 +28,14 @@ TEST(a_mistake_is_told_with_its_place)
         {LEAST "pool: {sise: 1}",
          "4:8: unknown key 'pool.sise'; the nearest valid key is 'pool.size'"},
         {LEAST "tolerations: [{efect: x}]", "4:16: tolerations: unknown key 'efect'; the nearest"},
+        {LEAST "tolerations: [{value: x}]", "4:15: tolerations: one without a key needs"},
+        {LEAST "tolerations: [{key: k, operator: Exists, value: x}]", "takes no value"},
+        {LEAST "tolerations: [{key: k, tolerationSeconds: 5}]", "needs 'effect: NoExecute'"},
+        {LEAST "runtime_class: a..b", "'a..b' is not a name"},
+        {LEAST "labels: {a-.b/team: x}", "'a-.b/team' is not a name"},
+        {LEAST "gpu_resource: memory", "'memory' is not a name such as example.com/gpu"},
+        {LEAST "seccomp_profile: /x.json", "below the kubelet's folder"},
+        {LEAST "seccomp_profile: a/../../x.json", "below the kubelet's folder"},
         {LEAST "image: again", "pods.yaml:4:1: "},
         {LEAST "pool.size: 1", "4:1: write 'pool.size' as a key inside its section"},
         {LEAST "pool: 3", "4:7: expected 'key: value' lines"},
@@ -63,7 +71,8 @@ TEST(what_is_stored_reads_back_the_same)
     Error error;
     assert_succeeds(parse(&first,
                           LEAST "server_ca: tls/ca.pem\nowner:\nnode_selector: {disk: 'null'}\n"
-                                "tolerations: [{operator: Exists, tolerationSeconds: 0}]\n"
+                                "tolerations: [{operator: Exists, effect: NoExecute,"
+                                " tolerationSeconds: 0}]\n"
                                 "pool: {size: 2, memory: 1G, cpus: 0.5}\n",
                           &error),
                     &error);

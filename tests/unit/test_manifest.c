@@ -105,15 +105,16 @@ TEST(the_namespace_tier_loosens_only_what_it_needs)
 
 TEST(the_operators_choices_are_passed_on)
 {
-    AUTO_JSON json_t *pod = make("runtime_class: kata\nnode_selector: {pool: boxes}\n"
-                                 "tolerations: [{key: k, tolerationSeconds: 5}]\n"
-                                 "image_pull_secrets: [one]\nlabels: {team: red}",
-                                 (PodSize){0}, NULL);
+    AUTO_JSON json_t *pod =
+        make("runtime_class: kata\nnode_selector: {pool: boxes}\n"
+             "tolerations: [{key: k, effect: NoExecute, tolerationSeconds: 5}]\n"
+             "image_pull_secrets: [one]\nlabels: {team: red}",
+             (PodSize){0}, NULL);
     manifest_set_owner(pod, "anchor", "123");
 
     expect_at(pod, "spec runtimeClassName", "'kata'");
     expect_at(pod, "spec nodeSelector", "{'pool':'boxes'}");
-    expect_at(pod, "spec tolerations", "[{'key':'k','tolerationSeconds':5}]");
+    expect_at(pod, "spec tolerations", "[{'key':'k','effect':'NoExecute','tolerationSeconds':5}]");
     expect_at(pod, "spec imagePullSecrets", "[{'name':'one'}]");
     expect_at(pod, "metadata labels",
               "{'team':'red','app.kubernetes.io/managed-by':'cordon','cordon/installation':'site',"

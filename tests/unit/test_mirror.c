@@ -63,6 +63,7 @@ TEST(a_status_gives_a_stage_and_a_reason)
         {WAITING("ErrImagePull", "i/o timeout"), POD_HINDERED, "image: ErrImagePull: i/o timeout"},
         {WAITING("ErrImagePull", "x:1: not found"), POD_FAILED, "not found"},
         {WAITING("ErrImageNeverPull", ""), POD_FAILED, "cannot get its image"},
+        {WAITING("SignatureValidationFailed", "unsigned"), POD_FAILED, "cannot get its image"},
         {WAITING("CreateContainerError", "no"), POD_FAILED, "cannot start its container"},
         {STATE("'terminated':{'reason':'StartError','message':'no cordon'}"), POD_FAILED,
          "failed: StartError: no cordon"},

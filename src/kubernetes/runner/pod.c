@@ -189,6 +189,9 @@ static bool judge_wait(Pod *pod, const json_t *status)
     if (unscheduled) {
         return conclude_from(pod, POD_HINDERED, "has no node", unscheduled);
     }
+    if (text_equals(reason, "SignatureValidationFailed")) {
+        return conclude_from(pod, POD_FAILED, "cannot get its image", wait);
+    }
     if (strstr(reason, "Image") || text_equals(reason, "RegistryUnavailable")) {
         PodStage stage = is_pull_hopeless(wait) ? POD_FAILED : POD_HINDERED;
         return conclude_from(pod, stage, "cannot get its image", wait);
