@@ -15,13 +15,38 @@
 /* Longer than clients and proxies keep a connection, so that it is they who close it. */
 #define IDLE_PATIENCE (2 * MINUTE)
 
+/*
+ * HTTP has a server take a whole URL as the target. The host's name chooses between the API and a
+ * guest's port, so the two places that give it must agree: a proxy in front may have read either.
+ */
+static int reduce_to_path(Head *request, Error *error)
+{
+    const char *target = request->target;
+    if (strncasecmp(target, "http://", strlen("http://")) != 0 &&
+        strncasecmp(target, "https://", strlen("https://")) != 0) {
+        return reject(error, STATUS_BAD_REQUEST, "the target must be a path or an HTTP URL");
+    }
+    const char *start = strchr(target, '/') + strlen("//");
+    const char *rest = start + strcspn(start, "/?");
+    AUTO_FREE char *authority = text_copy_part(start, (size_t)(rest - start));
+    const char *host = head_find(request, "Host");
+    if (!*authority || !host || strcasecmp(host, authority) != 0) {
+        return reject(error, STATUS_BAD_REQUEST, "the target and Host must name the same host");
+    }
+
+    AUTO_FREE char *path = text_format("%s%s", *rest == '/' ? "" : "/", rest);
+    text_replace(&request->target, path);
+    return 0;
+}
+
 static int check_head(Call *call, Error *error)
 {
-    const Head *request = &call->request;
+    Head *request = &call->request;
+    int result = *request->target == '/' ? 0 : reduce_to_path(request, error);
     call->path = text_copy_part(request->target, strcspn(request->target, "?"));
     call->is_read = call->parser.body == BODY_NONE;
-    if (*request->target != '/') {
-        return reject(error, STATUS_BAD_REQUEST, "the target must be a path");
+    if (result < 0) {
+        return -1;
     }
     if (head_count(request, "Host") > 1 || (!request->is_old && !head_find(request, "Host"))) {
         return reject(error, STATUS_BAD_REQUEST, "there must be one Host");

@@ -16,6 +16,7 @@ int inflow_open(Inflow *inflow, Call *call, Error *error)
     }
     bool is_gzip = strcasecmp(encoding, "gzip") == 0 || strcasecmp(encoding, "x-gzip") == 0;
     if (!is_gzip || head_count(&call->request, "Content-Encoding") > 1) {
+        head_set(&call->reply, "Accept-Encoding", "gzip");
         return reject(error, STATUS_WRONG_TYPE, "Content-Encoding can only be gzip");
     }
     inflow->is_packed = inflateInit2(&inflow->stream, GZIP_WINDOW) == Z_OK;

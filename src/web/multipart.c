@@ -9,7 +9,6 @@
 
 #define LINE_END "\r\n"
 #define HEAD_END LINE_END LINE_END
-#define DISPOSITION "Content-Disposition:"
 
 enum { LONGEST_BOUNDARY = 70, LARGEST_PART_HEAD = 16 * 1024 };
 
@@ -77,6 +76,33 @@ void form_done(Form *form)
     free(form->filename);
 }
 
+/* Its value, with folded lines joined; or NULL. Each line of the head has its end. */
+static char *find_field(const char *head, const char *name)
+{
+    AUTO_FREE char *start = text_format(LINE_END "%s:", name);
+    const char *next = strcasestr(head, start);
+    if (!next) {
+        return NULL;
+    }
+
+    Buffer value = {0};
+    next += strlen(start);
+    do {
+        size_t length = (size_t)(strstr(next, LINE_END) - next);
+        buffer_add(&value, next, length);
+        next += length + strlen(LINE_END);
+    } while (*next == ' ' || *next == '\t');
+    return buffer_take(&value);
+}
+
+/* Such a part would be stored as it came, which is not what its sender meant. */
+static bool is_encoded(const char *head)
+{
+    AUTO_FREE char *field = find_field(head, "Content-Transfer-Encoding");
+    return field && !strcasestr(field, "binary") && !strcasestr(field, "8bit") &&
+           !strcasestr(field, "7bit");
+}
+
 static int read_part_head(Form *form, const char *bytes, size_t size, Error *error)
 {
     AUTO_FREE char *head = text_copy_part(bytes, size);
@@ -86,13 +112,15 @@ static int read_part_head(Form *form, const char *bytes, size_t size, Error *err
     if (!text_after(head + strspn(head, " \t"), LINE_END)) {
         return reject(error, STATUS_BAD_REQUEST, "a boundary must end its line");
     }
-    const char *start = strcasestr(head, LINE_END DISPOSITION);
-    start = start ? start + strlen(LINE_END) : "";
-    AUTO_FREE char *field = text_copy_part(start, strcspn(start, LINE_END));
+    if (is_encoded(head)) {
+        return reject(error, STATUS_BAD_REQUEST,
+                      "a part must come as it is, with no Content-Transfer-Encoding");
+    }
+    AUTO_FREE char *field = find_field(head, "Content-Disposition");
     free(form->name);
     free(form->filename);
-    form->name = find_parameter(field, "name");
-    form->filename = find_parameter(field, "filename");
+    form->name = field ? find_parameter(field, "name") : NULL;
+    form->filename = field ? find_parameter(field, "filename") : NULL;
     return 0;
 }
 

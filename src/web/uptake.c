@@ -37,6 +37,7 @@ static int check_version(Call *call, Error *error)
         return 0;
     }
     head_set(&call->reply, "Upgrade", "websocket");
+    head_set(&call->reply, "Connection", "Upgrade");
     return reject(error, STATUS_UPGRADE_REQUIRED,
                   "the versions do not match: Cordon %.32s, with link version %.16s, has dialled "
                   "Cordon " CORDON_VERSION ", with link version %s; install one release on both",

@@ -280,6 +280,16 @@ def test_a_part_that_is_only_a_head_is_an_empty_file(server, shared):
 
 
 @once
+def test_a_parts_head_may_be_folded_and_name_a_plain_encoding(server, shared):
+    body = form(("folded", b"text")).replace(b"; ", b";\r\n\t")
+    body = body.replace(b"\r\nC", b"\r\nContent-Transfer-Encoding: binary\r\nC")
+    shared.request("POST", "/files", body, FORM)
+    assert read(shared, "folded").content == b"text"
+    assert write(shared, "x", b"", RAW | {"Content-Encoding": "br"},
+                 status=415).headers["Accept-Encoding"] == "gzip"
+
+
+@once
 def test_a_stopped_clerk_holds_no_connection_whose_client_has_hung_up(server, box):
     with begin(server, "POST", "/files?path=held", box.headers | RAW, 2, b"a") as client:
         find = "grep -lzx 'hel[d]' /proc/[0-9]*/cmdline 2>/dev/null | cut -d/ -f3"
@@ -301,6 +311,8 @@ def test_an_upload_that_is_cut_off_or_malformed_leaves_the_old_file(server, shar
         (gzip.compress(b"new")[:-2], packed, 400),
         (b"no gzip", packed, 400),
         (form(("x", b"new"))[:-9], FORM, 400),
+        (form(("x", b"bmV3")).replace(b"\r\nC", b"\r\nContent-Transfer-Encoding: base64\r\nC"),
+         FORM, 400),
         (b"--edge--", FORM, 400),
         (b"new", {"Content-Type": "multipart/form-data"}, 400),
         (b"new", RAW | {"X-Metadata-a": "x" * 4096}, 400),
