@@ -237,6 +237,21 @@ def test_code_is_interrupted_when_its_client_leaves(user_box, language, keep, en
         assert printed(user_box, show, language=language) == "7\n"
 
 
+@pytest.mark.parametrize("options", [
+    "--pending-deprecation --throw-deprecation", "--require /tmp/unbind.js",
+], ids=["deprecated", "gone"])
+def test_javascript_can_do_without_nodes_deprecated_binding(user_server, options):
+    box = user_server.create(envVars={"NODE_OPTIONS": options})
+    box.run("echo 'delete process.binding' > /tmp/unbind.js")
+
+    events = execute(box, "let x = process.env.NODE_OPTIONS", language="js")
+    assert [event for event in events if event["type"] in ("stderr", "error")] == []
+    for code in "console.log(); for (;;);", "setTimeout(console.log); await new Promise(() => {})":
+        begin(box, code, language="js").close()
+        assert printed(box, "console.log(x)", language="js") == options + "\n"
+    box.control("DELETE")
+
+
 def test_a_kernel_that_dies_or_is_restarted_is_replaced(box):
     events = execute(box, "x=1; sleep 600 & exit 9", language="bash")
     assert errors_of(events) == ["KernelDied"] and "status 9" in events[-2]["value"]

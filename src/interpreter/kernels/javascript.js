@@ -26,12 +26,54 @@ const LONE_SURROGATE = /\p{Surrogate}/gu;
 const session = new inspector.Session();
 const launchpad = vm.createContext({});
 
-/* As in Node's own console, it stays on: a signal that met its start or its end would kill the
- * kernel, or interrupt the next code. It notes a signal that comes while no code runs. */
-const watchdog = process.binding("contextify");
-
 let tag = "";
 let count = 0;
+
+/** Notes a signal that comes while no code runs.
+ * @typedef {{isPending: () => boolean, clear: () => void}} Watchdog */
+
+/** The watchdog of Node's own console stays on between executions. Nothing public does: vm puts
+ * back SIGINT's default action for a moment at the start and the end of each.
+ * @type {() => Watchdog} */
+const watchThroughBinding = () => {
+    const binding = process.binding("contextify");
+    const isPending = () => binding.watchdogHasPendingSigint();
+    const clear = () => {
+        if (isPending()) {
+            binding.stopSigintWatchdog();
+            binding.startSigintWatchdog();
+        }
+    };
+    binding.startSigintWatchdog();
+    return {isPending, clear};
+};
+
+/** A signal that meets one of those moments ends the kernel.
+ * @type {() => Watchdog} */
+const watchThroughListener = () => {
+    const signal = {isPending: false};
+    process.on("SIGINT", () => Object.assign(signal, {isPending: true}));
+    return {
+        isPending: () => signal.isPending,
+        clear: () => Object.assign(signal, {isPending: false}),
+    };
+};
+
+/** The binding is deprecated, and may warn or be gone.
+ * @type {() => Watchdog} */
+const startWatchdog = () => {
+    const wasSilent = process.noDeprecation;
+    try {
+        process.noDeprecation = true;
+        return watchThroughBinding();
+    } catch (error) {
+        return watchThroughListener();
+    } finally {
+        process.noDeprecation = wasSilent;
+    }
+};
+
+const watchdog = startWatchdog();
 
 /** @type {(target: number, bytes: Uint8Array) => void} */
 const writeAll = (target, bytes) => {
@@ -184,12 +226,9 @@ const run = async (code) => {
 
 /** @type {(code: string) => Promise<unknown>} */
 const runUntilInterrupted = (code) => new Promise((resolve, reject) => {
-    if (watchdog.watchdogHasPendingSigint()) {
-        watchdog.stopSigintWatchdog();
-        watchdog.startSigintWatchdog();
-    }
+    watchdog.clear();
     const timer = setInterval(() => {
-        if (watchdog.watchdogHasPendingSigint()) {
+        if (watchdog.isPending()) {
             clearInterval(timer);
             reject(new Error("interrupted"));
         }
@@ -270,7 +309,6 @@ process.stdout.write = writerTo(1);
 process.stderr.write = writerTo(2);
 process.on("uncaughtException", console.error);
 process.on("unhandledRejection", (/** @type {unknown} */ reason) => console.error(reason));
-watchdog.startSigintWatchdog();
 session.connect();
 serve();
 

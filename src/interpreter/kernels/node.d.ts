@@ -11,6 +11,7 @@ declare const Buffer: {
 
 declare const process: {
     env: Record<string, string | undefined>;
+    noDeprecation: boolean | undefined;
     stdout: {write: unknown};
     stderr: {write: unknown};
     on(event: string, listener: (value: unknown) => void): void;
