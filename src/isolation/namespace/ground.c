@@ -17,6 +17,9 @@ static int move_aside(int directory, const char *name)
 static int enter(int directory, const char *name, bool moves_aside)
 {
     int flags = O_PATH | O_DIRECTORY;
+    if (mkdirat(directory, name, 0755) == 0) {
+        return open_exactly(directory, name, flags);
+    }
     int inner = open_exactly(directory, name, flags);
     if (inner >= 0 || (errno != ENOENT && (!moves_aside || move_aside(directory, name) < 0))) {
         return inner;
@@ -43,6 +46,25 @@ int ground_make_directory(int root, const char *path)
 int ground_find_directory(int root, const char *path)
 {
     return make_way(root, path, false);
+}
+
+void ground_done(Ground *ground)
+{
+    if (ground->last_path) {
+        close_fd(&ground->last);
+    }
+    free(take_text(&ground->last_path));
+}
+
+int ground_reach_parent(Ground *ground, const char *path)
+{
+    AUTO_FREE char *above = path_parent(path);
+    if (!ground->last_path || !text_equals(ground->last_path, above)) {
+        ground_done(ground);
+        ground->last = ground_make_directory(ground->root, above);
+        ground->last_path = ground->last < 0 ? NULL : take_text(&above);
+    }
+    return ground->last;
 }
 
 int ground_clear(int root, const char *path)

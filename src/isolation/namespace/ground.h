@@ -6,6 +6,21 @@
 
 #include <stdbool.h>
 
+/* Zeroed but for `root`, it remembers nothing. */
+typedef struct {
+    int root;
+    char *last_path;
+    int last;
+} Ground;
+
+void ground_done(Ground *ground);
+
+/*
+ * Makes the parents of a path. Returns the nearest, which stays open for the next path in it: so
+ * nothing may be mounted on that or above it before a call for another path.
+ */
+int ground_reach_parent(Ground *ground, const char *path);
+
 /* Makes the directory and its parents, and returns it. What is in the way is renamed. */
 int ground_make_directory(int root, const char *path);
 

@@ -27,35 +27,57 @@ static int open_mount_point(const Site *site, const Mount *mount)
     if (!mount_is_on_own_ground(site->layout, mount)) {
         const Mount *outer = layout_outer(site->layout, mount);
         bool may_create = mount->is_volume && (outer->kind == MOUNT_STAGED || outer->is_volume);
-        return may_create ? ground_find_directory(site->root, path)
-                          : open_exactly(site->root, path, O_PATH);
+        return may_create ? ground_find_directory(site->ground.root, path)
+                          : open_exactly(site->ground.root, path, O_PATH);
     }
     if (S_ISDIR(mount->mode)) {
-        return ground_make_directory(site->root, path);
+        return ground_make_directory(site->ground.root, path);
     }
 
     struct stat status;
-    if (stat_exactly(site->root, path, &status) < 0 || !S_ISREG(status.st_mode)) {
-        AUTO_CLOSE int parent = ground_clear(site->root, path);
+    if (stat_exactly(site->ground.root, path, &status) < 0 || !S_ISREG(status.st_mode)) {
+        AUTO_CLOSE int parent = ground_clear(site->ground.root, path);
         if (parent < 0 || mknodat(parent, path_name(path), S_IFREG | 0600, 0) < 0) {
             return -1;
         }
     }
-    return open_exactly(site->root, path, O_PATH);
+    return open_exactly(site->ground.root, path, O_PATH);
+}
+
+/* Most places are empty, and then one call makes the mount point. Returns its parent, or -1. */
+static int make_new_mount_point(Site *site, const Mount *mount)
+{
+    if (!mount_is_on_own_ground(site->layout, mount)) {
+        return -1;
+    }
+    int parent = ground_reach_parent(&site->ground, in_root(mount));
+    const char *name = path_name(mount->path);
+    int result = S_ISDIR(mount->mode) ? mkdirat(parent, name, 0755)
+                                      : mknodat(parent, name, S_IFREG | 0600, 0);
+    return result < 0 ? -1 : parent;
+}
+
+static int attach_tree(Site *site, const Mount *mount, int tree)
+{
+    int parent = make_new_mount_point(site, mount);
+    if (parent >= 0) {
+        return mount_attach(tree, parent, path_name(mount->path));
+    }
+    AUTO_CLOSE int point = open_mount_point(site, mount);
+    return point < 0 ? -1 : mount_attach(tree, point, "");
 }
 
 static bool is_sown(const Site *site, const Mount *mount)
 {
     struct stat status;
-    return mount->is_seed && stat_exactly(site->root, in_root(mount), &status) == 0;
+    return mount->is_seed && stat_exactly(site->ground.root, in_root(mount), &status) == 0;
 }
 
 /* Takes over `opened`, which may be the -1 of a failed call. */
-static int attach(const Site *site, const Mount *mount, int opened, Error *error)
+static int attach(Site *site, const Mount *mount, int opened, Error *error)
 {
     AUTO_CLOSE int tree = opened;
-    AUTO_CLOSE int point = tree < 0 ? -1 : open_mount_point(site, mount);
-    if (point < 0 || mount_attach(tree, point, "") < 0) {
+    if (tree < 0 || attach_tree(site, mount, tree) < 0) {
         return fail_errno(error, "cannot mount %s in the sandbox", mount->path);
     }
     return 0;
@@ -90,30 +112,34 @@ static int build_mask(const Site *site, const Mount *mount)
     return mount_clone_read_only(name);
 }
 
-static int place_file(const Site *site, const Mount *mount, Error *error)
+static int place_file(Site *site, const Mount *mount, Error *error)
 {
     if (!mount_is_on_own_ground(site->layout, mount)) {
         AUTO_FREE char *name = scratch_name(site, mount);
         int result = create_file(AT_FDCWD, name, 0644, mount->text);
         return attach(site, mount, result < 0 ? -1 : mount_clone_read_only(name), error);
     }
-    if (is_sown(site, mount) || ground_has_file(site->root, in_root(mount), mount->text)) {
+    if (is_sown(site, mount) || ground_has_file(site->ground.root, in_root(mount), mount->text)) {
         return 0;
     }
-    AUTO_CLOSE int parent = ground_clear(site->root, in_root(mount));
+    AUTO_CLOSE int parent = ground_clear(site->ground.root, in_root(mount));
     if (parent < 0 || create_file(parent, path_name(mount->path), 0644, mount->text) < 0) {
         return fail_errno(error, "cannot write %s in the sandbox", mount->path);
     }
     return 0;
 }
 
-static int place_link(const Site *site, const Mount *mount, Error *error)
+static int place_link(Site *site, const Mount *mount, Error *error)
 {
-    if (!mount_is_on_own_ground(site->layout, mount) ||
-        ground_has_link(site->root, in_root(mount), mount->text)) {
+    if (!mount_is_on_own_ground(site->layout, mount)) {
         return 0;
     }
-    AUTO_CLOSE int parent = ground_clear(site->root, in_root(mount));
+    int reached = ground_reach_parent(&site->ground, in_root(mount));
+    if (symlinkat(mount->text, reached, path_name(mount->path)) == 0 ||
+        ground_has_link(site->ground.root, in_root(mount), mount->text)) {
+        return 0;
+    }
+    AUTO_CLOSE int parent = ground_clear(site->ground.root, in_root(mount));
     if (parent < 0 || symlinkat(mount->text, parent, path_name(mount->path)) < 0) {
         return fail_errno(error, "cannot link %s in the sandbox", mount->path);
     }
@@ -121,14 +147,14 @@ static int place_link(const Site *site, const Mount *mount, Error *error)
 }
 
 /* In a private directory the copy is no mount, so that programs can replace it by renaming. */
-static int place_copy(const Site *site, const Mount *mount, const Source *source, Error *error)
+static int place_copy(Site *site, const Mount *mount, const Source *source, Error *error)
 {
     const Mount *outer = layout_outer(site->layout, mount);
     if (outer && outer->kind == MOUNT_PRIVATE) {
         if (is_sown(site, mount)) {
             return 0;
         }
-        AUTO_CLOSE int parent = ground_clear(site->root, in_root(mount));
+        AUTO_CLOSE int parent = ground_clear(site->ground.root, in_root(mount));
         if (parent < 0) {
             return fail_errno(error, "cannot make room for %s", mount->path);
         }
@@ -145,13 +171,13 @@ static int place_copy(const Site *site, const Mount *mount, const Source *source
     return attach(site, mount, mount_clone(AT_FDCWD, name), error);
 }
 
-static int place_overlay(const Site *site, const Mount *mount, const Source *source, Error *error)
+static int place_overlay(Site *site, const Mount *mount, const Source *source, Error *error)
 {
     int overlay = overlay_build(site->blueprint, mount, source, error);
     return overlay < 0 ? -1 : attach(site, mount, overlay, error);
 }
 
-static int place(const Site *site, const Mount *mount, const Source *source, Error *error)
+static int place(Site *site, const Mount *mount, const Source *source, Error *error)
 {
     switch (mount->kind) {
     case MOUNT_STAGED:
@@ -217,7 +243,7 @@ static int make_root(const Site *site, const Source *sources, Error *error)
 /* pivot_root(".", ".") stacks the old root on the new one, from where it is detached. */
 static int pivot(const Site *site)
 {
-    int root = site->root;
+    int root = site->ground.root;
     if ((!layout_has_own_root(site->layout) && mount_make_read_only(root) < 0) ||
         fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0) {
         return -1;
@@ -226,7 +252,7 @@ static int pivot(const Site *site)
 }
 
 /* Places either the grants and all that lies in them, or everything else. */
-static int place_some(const Site *site, const Source *sources, bool wants_grants, Error *error)
+static int place_some(Site *site, const Source *sources, bool wants_grants, Error *error)
 {
     const char *grant = NULL;
     for (size_t i = layout_has_own_root(site->layout); i < site->layout->count; i++) {
@@ -249,14 +275,15 @@ int root_begin(Site *site, const Blueprint *blueprint, const Source *sources, Er
     if (site->scratch < 0) {
         return fail_errno(error, "cannot mount the sandbox's root");
     }
-    site->root = make_root(site, sources, error);
-    return site->root < 0 ? -1 : place_some(site, sources, false, error);
+    site->ground = (Ground){.root = make_root(site, sources, error)};
+    return site->ground.root < 0 ? -1 : place_some(site, sources, false, error);
 }
 
-int root_enter(const Site *site, const Source *sources, Error *error)
+int root_enter(Site *site, const Source *sources, Error *error)
 {
     if (place_some(site, sources, true, error) < 0) {
         return -1;
     }
+    ground_done(&site->ground);
     return pivot(site) < 0 ? fail_errno(error, "cannot enter the sandbox's root") : 0;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "isolation/namespace/ground.h"
 #include "isolation/namespace/sources.h"
 
 /* While the root is built, the current directory is the scratch. Executing the guest closes both.
@@ -13,11 +14,11 @@ typedef struct {
     const Blueprint *blueprint;
     const Layout *layout;
     int scratch; /* stays valid after the root has changed */
-    int root;
+    Ground ground;
 } Site;
 
 /* Builds what lies outside every grant. Their sources may be missing, unless a mount is kept. */
 int root_begin(Site *site, const Blueprint *blueprint, const Source *sources, Error *error);
 
 /* Adds the grants, and makes this the root of the calling process. */
-int root_enter(const Site *site, const Source *sources, Error *error);
+int root_enter(Site *site, const Source *sources, Error *error);
