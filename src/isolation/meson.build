@@ -27,12 +27,13 @@ subdir('mediation')
 subdir('microvm')
 
 filter_tools = declare_dependency(
-  sources: files('seccomp/calls.c', 'seccomp/ranges.c'),
+  sources: files('seccomp/calls.c', 'seccomp/program.c'),
   dependencies: dependency('libseccomp', version: '>= 2.5'),
 )
 filter_generator = executable(
   'generate-filters',
-  base_sources + files('seccomp/generate.c', 'seccomp/mediated.c', 'seccomp/verdicts.c'),
+  base_sources,
+  files('seccomp/allowlist.c', 'seccomp/generate.c', 'seccomp/mediated.c', 'seccomp/verdicts.c'),
   include_directories: headers,
   dependencies: filter_tools,
   override_options: ['b_sanitize=none'],

@@ -7,9 +7,10 @@
 
 #include "isolation/seccomp/calls.h"
 #include "isolation/seccomp/filters.h"
-#include "isolation/seccomp/ranges.h"
+#include "isolation/seccomp/generate.h"
+#include "isolation/seccomp/program.h"
 
-enum { RAN_OFF_THE_END = 1, X32_BIT = 0x40000000 };
+enum { X32_BIT = 0x40000000 };
 
 static bool holds(const struct sock_filter *jump, uint32_t value)
 {
@@ -47,41 +48,45 @@ static uint32_t run(Filter filter, uint32_t architecture, uint32_t number)
             next += holds(step, value) ? step->jt : step->jf;
         }
     }
-    assert_int_equal(next, filter.count);
-    return RAN_OFF_THE_END;
+    fail_msg("the filter ran off its end");
+    return 0;
 }
 
-TEST(ranges_allow_just_what_is_marked)
+/* So many ranges that jumps cannot reach their targets. Some lead to a test, and not to a return.
+ */
+TEST(a_search_finds_each_range_in_a_program_of_any_length)
 {
+    enum { ANSWERS = 40 };
     for (int round = 0; round < PROPERTY_ROUNDS / 10; round++) {
-        bool is_allowed[RANGES_CALL_LIMIT] = {0};
-        for (uint32_t ranges = 1 + random_below(100); ranges > 0; ranges--) {
-            uint32_t first = random_below(RANGES_CALL_LIMIT);
-            uint32_t end = first + 1 + random_below(8);
-            for (uint32_t number = first; number < end && number < RANGES_CALL_LIMIT; number++) {
-                is_allowed[number] = true;
+        FilterProgram program = {0};
+        Label targets[ANSWERS];
+        for (uint32_t answer = 0; answer < ANSWERS; answer++) {
+            Label place = program_put_return(&program, answer);
+            targets[answer] = answer % 2 ? place : program_put_jump(&program, BPF_JGE, 0, place, 0);
+        }
+
+        NumberRange ranges[CALL_NUMBER_LIMIT];
+        uint32_t expected[CALL_NUMBER_LIMIT];
+        size_t count = 0;
+        uint32_t spacing = 1 + random_below(16);
+        for (uint32_t number = 0; number < CALL_NUMBER_LIMIT; number++) {
+            bool is_new = number < 2 || random_below(spacing) == 0;
+            expected[number] = is_new ? random_below(ANSWERS) : expected[number - 1];
+            if (is_new) {
+                ranges[count++] = (NumberRange){number, targets[expected[number]]};
             }
         }
+        program_put_search(&program, ranges, count);
+        program_put(&program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
 
-        RangeProgram program = ranges_compile(AUDIT_ARCH_X86_64, is_allowed);
-        Filter filter = {program.instructions, program.count};
-        for (uint32_t number = 0; number < RANGES_CALL_LIMIT + 2; number++) {
-            bool is_marked = number < RANGES_CALL_LIMIT && is_allowed[number];
-            assert_int_equal(run(filter, AUDIT_ARCH_X86_64, number),
-                             is_marked ? SECCOMP_RET_ALLOW : RAN_OFF_THE_END);
-            assert_int_equal(run(filter, AUDIT_ARCH_X86_64, number | X32_BIT), RAN_OFF_THE_END);
-            assert_int_equal(run(filter, AUDIT_ARCH_I386, number), RAN_OFF_THE_END);
+        struct sock_filter forwards[BPF_MAXINSNS];
+        for (size_t i = 0; i < program.count; i++) {
+            forwards[i] = program.backwards[program.count - 1 - i];
+        }
+        for (uint32_t number = 0; number < CALL_NUMBER_LIMIT; number++) {
+            assert_int_equal(run((Filter){forwards, program.count}, 0, number), expected[number]);
         }
     }
-}
-
-TEST(too_many_ranges_give_no_program)
-{
-    bool is_allowed[RANGES_CALL_LIMIT];
-    for (size_t number = 0; number < RANGES_CALL_LIMIT; number++) {
-        is_allowed[number] = number % 2 == 0;
-    }
-    assert_int_equal(ranges_compile(AUDIT_ARCH_X86_64, is_allowed).count, 0);
 }
 
 static bool is_among(const char *names, const char *name)
@@ -94,7 +99,7 @@ static bool is_among(const char *names, const char *name)
 TEST(the_allowlist_answers_each_call_as_its_lists_say)
 {
     uint32_t native = seccomp_arch_native();
-    for (uint32_t number = 0; number < RANGES_CALL_LIMIT; number++) {
+    for (uint32_t number = 0; number < CALL_NUMBER_LIMIT; number++) {
         AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(native, (int)number);
         uint32_t answer = run(ALLOWLIST_FILTERS[0], native, number);
         if (name && is_among(ALLOWED_CALLS, name)) {
@@ -102,20 +107,34 @@ TEST(the_allowlist_answers_each_call_as_its_lists_say)
         } else if (name && (is_among(PRIVILEGED_CALLS, name) || is_among(NESTED_CALLS, name) ||
                             is_among("clone unshare", name))) {
             assert_int_equal(answer, SECCOMP_RET_ERRNO | EPERM);
+        } else if (number == SYS_socket) {
+            assert_int_equal(answer, SECCOMP_RET_ERRNO | EAFNOSUPPORT);
         } else if (name || number > SYS_landlock_restrict_self + 20) {
             /* Just above that lie allowed calls that libseccomp may not know by name. */
             assert_int_equal(answer, SECCOMP_RET_ERRNO | ENOSYS);
         }
-        assert_int_equal(run(ALLOWLIST_FILTERS[0], AUDIT_ARCH_I386, number),
-                         SECCOMP_RET_KILL_PROCESS);
+    }
+}
+
+TEST(calls_by_other_conventions_are_fatal_on_every_tier)
+{
+    uint32_t native = seccomp_arch_native();
+    const Filter filters[] = {ALLOWLIST_FILTERS[0], MEDIATED_FILTERS[0], MEDIATOR_FILTERS[0]};
+    for (size_t i = 0; i < LENGTH(filters); i++) {
+        for (uint32_t number = 0; number < CALL_NUMBER_LIMIT; number++) {
+            assert_int_equal(run(filters[i], AUDIT_ARCH_I386, number), SECCOMP_RET_KILL_PROCESS);
+            assert_int_equal(run(filters[i], native, number | X32_BIT), SECCOMP_RET_KILL_PROCESS);
+        }
+        /* That is how a tracer skips a call. */
+        assert_int_equal(run(filters[i], native, UINT32_MAX), SECCOMP_RET_ERRNO | ENOSYS);
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(ranges_allow_just_what_is_marked),
-        cmocka_unit_test(too_many_ranges_give_no_program),
+        cmocka_unit_test(a_search_finds_each_range_in_a_program_of_any_length),
+        cmocka_unit_test(calls_by_other_conventions_are_fatal_on_every_tier),
         cmocka_unit_test(the_allowlist_answers_each_call_as_its_lists_say),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

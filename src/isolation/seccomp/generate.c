@@ -4,13 +4,11 @@
 #include <fcntl.h>
 #include <linux/btrfs.h>
 #include <linux/netlink.h>
-#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/personality.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -19,7 +17,6 @@
 #include "channel/accounts.h"
 #include "isolation/seccomp/calls.h"
 #include "isolation/seccomp/filters.h"
-#include "isolation/seccomp/ranges.h"
 #include "isolation/seccomp/verdicts.h"
 
 enum { SOCKET_TYPE_MASK = 0xf, OPTIMIZE_AS_TREE = 2 };
@@ -28,7 +25,7 @@ enum { SOCKET_TYPE_MASK = 0xf, OPTIMIZE_AS_TREE = 2 };
 #define INT_IS(position, value) SCMP_CMP(position, SCMP_CMP_MASKED_EQ, UINT32_MAX, value)
 #define HAS_BITS(position, bits) SCMP_CMP(position, SCMP_CMP_MASKED_EQ, bits, bits)
 #define LACKS_BITS(position, bits) SCMP_CMP(position, SCMP_CMP_MASKED_EQ, bits, 0)
-#define TYPE_IS(type) SCMP_CMP(1, SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, type)
+#define SOCKET_TYPE_IS(type) SCMP_CMP(1, SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, type)
 
 #define ADD_RULE(filter, action, name, ...)                                                        \
     add_rule(filter, action, name, (struct scmp_arg_cmp[]){__VA_ARGS__},                           \
@@ -58,7 +55,7 @@ int generator_number(const char *name)
     }
 
     int number = seccomp_syscall_resolve_name_arch(SCMP_ARCH_NATIVE, name);
-    generator_require(number != __NR_SCMP_ERROR && number < RANGES_CALL_LIMIT, name);
+    generator_require(number != __NR_SCMP_ERROR && number < CALL_NUMBER_LIMIT, name);
     return number;
 }
 
@@ -78,86 +75,6 @@ static void add_calls(scmp_filter_ctx filter, uint32_t action, const char *names
     for (size_t i = 0; i < list.count; i++) {
         add_rule(filter, action, list.items[i], NULL, 0);
     }
-}
-
-/* Other families and protocols are kernel code that nothing inside needs; vsock reaches a host. */
-static void allow_sockets(scmp_filter_ctx filter)
-{
-    static const struct {
-        unsigned type;
-        unsigned protocol;
-    } internet[] = {
-        {SOCK_STREAM, 0},          {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0},
-        {SOCK_DGRAM, IPPROTO_UDP}, {SOCK_DGRAM, IPPROTO_ICMP}, {SOCK_DGRAM, IPPROTO_ICMPV6},
-    };
-
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "socketpair", INT_IS(0, AF_UNIX));
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, AF_UNIX));
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE));
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_SOCK_DIAG));
-
-    /* useradd and su go on without the kernel's audit only if told that there is none. */
-    ADD_RULE(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket", INT_IS(0, AF_NETLINK),
-             INT_IS(2, NETLINK_AUDIT));
-
-    for (unsigned family = 0; family < AF_MAX; family++) {
-        if (family == AF_INET || family == AF_INET6) {
-            for (size_t i = 0; i < LENGTH(internet); i++) {
-                ADD_RULE(filter, SCMP_ACT_ALLOW, "socket", INT_IS(0, family),
-                         TYPE_IS(internet[i].type), INT_IS(2, internet[i].protocol));
-            }
-        } else if (family != AF_UNIX && family != AF_NETLINK) {
-            ADD_RULE(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", INT_IS(0, family));
-        }
-    }
-}
-
-static RangeProgram allow_plain_calls(void)
-{
-    bool is_allowed[RANGES_CALL_LIMIT] = {false};
-    AUTO_LIST List names = list_split(ALLOWED_CALLS, ' ');
-    for (size_t i = 0; i < names.count; i++) {
-        int number = generator_number(names.items[i]);
-        if (number >= 0) {
-            is_allowed[number] = true;
-        }
-    }
-
-    RangeProgram program = ranges_compile(seccomp_arch_native(), is_allowed);
-    generator_require(program.count > 0, "the allowed calls fall into too many ranges");
-    return program;
-}
-
-/* For the calls that allow_plain_calls has let pass. */
-static scmp_filter_ctx build_allowlist(unsigned options)
-{
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    generator_require(filter != NULL, "seccomp_init");
-
-    add_calls(filter, SCMP_ACT_ERRNO(EPERM), PRIVILEGED_CALLS);
-    allow_sockets(filter);
-
-    /* Debuggers and sanitizers ask for the personality, and turn address randomisation off. */
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, PER_LINUX));
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, ADDR_NO_RANDOMIZE));
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, UINT32_MAX));
-
-    /*
-     * Every other kind of namespace needs a capability, which only a user namespace could give.
-     * With those, one for cgroups would let a command mount its own cgroup and raise its limits.
-     */
-    bool is_nested = options & ALLOW_NESTED;
-    unsigned refused = is_nested ? CLONE_NEWCGROUP : CLONE_NEWUSER;
-    add_calls(filter, is_nested ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), NESTED_CALLS);
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "clone", LACKS_BITS(0, refused));
-    ADD_RULE(filter, SCMP_ACT_ALLOW, "unshare", LACKS_BITS(0, refused));
-    ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "clone", HAS_BITS(0, refused));
-    if (options & ALLOW_RENUMBERING) {
-        ADD_RULE(filter, SCMP_ACT_ALLOW, "unshare", SCMP_A0(SCMP_CMP_EQ, CLONE_NEWUSER));
-    } else {
-        ADD_RULE(filter, SCMP_ACT_ERRNO(EPERM), "unshare", HAS_BITS(0, refused));
-    }
-    return filter;
 }
 
 /* Every file is the usual account's already, as it is root's, so giving it one is no failure. */
@@ -217,8 +134,9 @@ static void intercept_connect(scmp_filter_ctx filter)
     add_calls(filter, SCMP_ACT_NOTIFY, "connect");
     for (size_t i = 0; i < LENGTH(datagram_types); i++) {
         uint32_t refusal = SCMP_ACT_ERRNO(EACCES);
-        ADD_RULE(filter, refusal, "socket", INT_IS(0, AF_UNIX), TYPE_IS(datagram_types[i]));
-        ADD_RULE(filter, refusal, "socketpair", INT_IS(0, AF_UNIX), TYPE_IS(datagram_types[i]));
+        ADD_RULE(filter, refusal, "socket", INT_IS(0, AF_UNIX), SOCKET_TYPE_IS(datagram_types[i]));
+        ADD_RULE(filter, refusal, "socketpair", INT_IS(0, AF_UNIX),
+                 SOCKET_TYPE_IS(datagram_types[i]));
     }
 }
 
@@ -363,17 +281,13 @@ static size_t print_instructions(scmp_filter_ctx filter)
     return count;
 }
 
-static void print_table(const char *name, unsigned variants, const RangeProgram *head,
-                        scmp_filter_ctx (*build)(unsigned))
+static void print_table(const char *name, unsigned variants, scmp_filter_ctx (*build)(unsigned))
 {
     printf("const Filter %s[] = {\n", name);
     for (unsigned options = 0; options < variants; options++) {
         scmp_filter_ctx filter = build(options);
         puts("{(const struct sock_filter[]){");
-        for (size_t i = 0; i < head->count; i++) {
-            generator_print(&head->instructions[i]);
-        }
-        size_t count = head->count + print_instructions(filter);
+        size_t count = print_instructions(filter);
         printf("}, %zu},\n", count);
         seccomp_release(filter);
     }
@@ -387,13 +301,12 @@ int main(void)
     generator_require(seccomp_api_set(API_WITH_NOTIFY) == 0, "libseccomp 2.5 or later is needed");
 
     puts("#include \"isolation/seccomp/filters.h\"");
-    RangeProgram plain_calls = allow_plain_calls();
-    print_table("ALLOWLIST_FILTERS", ALLOWLIST_VARIANTS, &plain_calls, build_allowlist);
-    print_table("COMMAND_FILTERS", COMMAND_VARIANTS, &(RangeProgram){0}, build_command_filter);
-    print_table("ALIKE_FILTERS", ALLOWLIST_VARIANTS, &(RangeProgram){0}, build_alike_filter);
-    print_table("BROKER_FILTERS", BROKER_VARIANTS, &(RangeProgram){0}, build_broker_filter);
-    print_table("INLET_FILTERS", 1, &(RangeProgram){0}, build_inlet_filter);
-    print_table("SCANNER_FILTERS", 1, &(RangeProgram){0}, build_scanner_filter);
+    verdicts_print("ALLOWLIST_FILTERS", ALLOWLIST_VARIANTS, ALLOWLIST_VERDICTS, ALLOWED_CALLS);
+    print_table("COMMAND_FILTERS", COMMAND_VARIANTS, build_command_filter);
+    print_table("ALIKE_FILTERS", ALLOWLIST_VARIANTS, build_alike_filter);
+    print_table("BROKER_FILTERS", BROKER_VARIANTS, build_broker_filter);
+    print_table("INLET_FILTERS", 1, build_inlet_filter);
+    print_table("SCANNER_FILTERS", 1, build_scanner_filter);
     verdicts_print("MEDIATED_FILTERS", MEDIATED_VARIANTS, MEDIATED_VERDICTS, ALLOWED_CALLS);
     verdicts_print("MEDIATOR_FILTERS", 1, MEDIATOR_VERDICTS, MEDIATOR_CALLS);
     return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -15,21 +15,11 @@
 #include "isolation/seccomp/mappings.h"
 #include "isolation/seccomp/verdicts.h"
 
-#define ALLOW SECCOMP_RET_ALLOW
 #define MEDIATE SECCOMP_RET_USER_NOTIF
-#define REFUSE(number) (SECCOMP_RET_ERRNO | (number))
 
 /* clang-format off */
-#define IS(position, value) {position, UINT32_MAX, (uint32_t)(value), false}
-#define HAS(position, bits) {position, bits, bits, false}
-#define LACKS(position, bits) {position, bits, 0, false}
-#define IS_NULL(position) IS(position, 0), {position, UINT32_MAX, 0, true}
-#define TYPE_IS(type) {1, 0xf, type, false}
+#define IS_NULL(position) IS_WHOLLY(position, 0)
 #define FAMILY_IS(letter) {1, _IOC_TYPEMASK << _IOC_TYPESHIFT, (letter) << _IOC_TYPESHIFT, false}
-
-#define WHEN(action, ...) {action, {__VA_ARGS__}}
-#define ELSE(otherwise) {.action = (otherwise)}
-#define RULES(...) .rules = (const ArgumentRule[]){__VA_ARGS__}
 /* clang-format on */
 
 #define NO_FAST_OPEN(position) WHEN(REFUSE(EOPNOTSUPP), HAS(position, MSG_FASTOPEN))

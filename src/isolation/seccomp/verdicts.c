@@ -1,116 +1,122 @@
 #include "isolation/seccomp/verdicts.h"
 
+#include <errno.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <stdio.h>
 
 #include "base/list.h"
 #include "isolation/seccomp/generate.h"
-#include "isolation/seccomp/ranges.h"
+#include "isolation/seccomp/program.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an argument's lower half comes first");
 
-typedef struct {
-    struct sock_filter instructions[BPF_MAXINSNS];
-    size_t count;
-    bool is_decided[RANGES_CALL_LIMIT];
-} Program;
+/* On x86-64, calls of the x32 convention have numbers from here. A tracer skips a call with -1. */
+#define FIRST_FOREIGN_CALL UINT32_C(0x40000000)
+#define SKIPPED_CALL UINT32_MAX
 
-static void emit(Program *program, uint16_t code, uint32_t operand)
+static size_t count_tests(const ArgumentRule *rule)
 {
-    generator_require(program->count < LENGTH(program->instructions), "a filter is too long");
-    program->instructions[program->count++] = (struct sock_filter){.code = code, .k = operand};
-}
-
-/* How far the instruction at a position must jump to reach the next one that is emitted. */
-static uint8_t distance_from(const Program *program, size_t position)
-{
-    size_t distance = program->count - position - 1;
-    generator_require(distance <= UINT8_MAX, "a call has too many rules");
-    return (uint8_t)distance;
-}
-
-/* Returns the number of its tests. */
-static size_t emit_rule(Program *program, const ArgumentRule *rule)
-{
-    size_t jumps[MOST_ARGUMENT_TESTS];
     size_t count = 0;
-    for (; count < MOST_ARGUMENT_TESTS && rule->tests[count].mask != 0; count++) {
-        const ArgumentTest *test = &rule->tests[count];
-        size_t offset = offsetof(struct seccomp_data, args) + test->position * sizeof(uint64_t) +
-                        (test->is_of_upper_half ? sizeof(uint32_t) : 0);
-        emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset);
-        if (test->mask != UINT32_MAX) {
-            emit(program, BPF_ALU | BPF_AND | BPF_K, test->mask);
-        }
-        jumps[count] = program->count;
-        emit(program, BPF_JMP | BPF_JEQ | BPF_K, test->value);
-    }
-
-    emit(program, BPF_RET | BPF_K, rule->action);
-    for (size_t i = 0; i < count; i++) {
-        program->instructions[jumps[i]].jf = distance_from(program, jumps[i]);
+    while (count < MOST_ARGUMENT_TESTS && rule->tests[count].mask != 0) {
+        count++;
     }
     return count;
 }
 
-/* Each way through the rules returns, so the call's number is still loaded for the next verdict. */
-static void emit_verdict(Program *program, const CallVerdict *verdict)
+static size_t offset_of(const ArgumentTest *test)
 {
-    size_t first = program->count;
-    AUTO_LIST List names = list_split(verdict->calls, ' ');
-    for (size_t i = 0; i < names.count; i++) {
-        int number = generator_number(names.items[i]);
-        if (number >= 0 && !program->is_decided[number]) {
-            program->is_decided[number] = true;
-            emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number);
-        }
-    }
-    size_t end = program->count;
-    if (end == first) {
-        return;
-    }
-
-    for (size_t i = first; i < end; i++) {
-        program->instructions[i].jt = distance_from(program, i);
-    }
-    const ArgumentRule *rule = verdict->rules;
-    while (emit_rule(program, rule) > 0) {
-        rule++;
-    }
-    program->instructions[end - 1].jf = distance_from(program, end - 1);
+    return offsetof(struct seccomp_data, args) + test->position * sizeof(uint64_t) +
+           (test->is_of_upper_half ? sizeof(uint32_t) : 0);
 }
 
-static void emit_verdicts(Program *program, const CallVerdict *verdicts, unsigned options)
+static Label put_load(FilterProgram *program, size_t offset)
 {
-    emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch));
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native());
-    program->instructions[program->count - 1].jt = 1;
-    emit(program, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+    return program_put(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset);
+}
 
-    emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
+/* `before` is the test whose operand is still loaded, or NULL. */
+static Label put_test(FilterProgram *program, const ArgumentTest *test, const ArgumentTest *before,
+                      Label yes, Label no)
+{
+    Label jump = program_put_jump(program, BPF_JEQ, test->value, yes, no);
+    if (before && offset_of(before) == offset_of(test) && before->mask == test->mask) {
+        return jump;
+    }
+    if (test->mask != UINT32_MAX) {
+        program_put(program, BPF_ALU | BPF_AND | BPF_K, test->mask);
+    }
+    return put_load(program, offset_of(test));
+}
+
+static Label put_rules(FilterProgram *program, const ArgumentRule *rule, const ArgumentTest *before)
+{
+    size_t count = count_tests(rule);
+    Label otherwise = count > 0 ? put_rules(program, rule + 1, count == 1 ? rule->tests : NULL) : 0;
+    Label next = rule->rules ? put_rules(program, rule->rules, NULL)
+                             : program_put_return(program, rule->action);
+    for (size_t i = count; i > 0; i--) {
+        next = put_test(program, &rule->tests[i - 1], i == 1 ? before : NULL, next, otherwise);
+    }
+    return next;
+}
+
+typedef struct {
+    bool is_decided[CALL_NUMBER_LIMIT];
+    Label targets[CALL_NUMBER_LIMIT];
+} Dispatch;
+
+/* Rules that decide no call take no room. */
+static void put_verdict(FilterProgram *program, const CallVerdict *verdict, Dispatch *dispatch)
+{
+    AUTO_LIST List names = list_split(verdict->calls, ' ');
+    bool is_put = false;
+    Label target = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        int number = generator_number(names.items[i]);
+        if (number >= 0 && !dispatch->is_decided[number]) {
+            target = is_put ? target : put_rules(program, verdict->rules, NULL);
+            is_put = true;
+            dispatch->is_decided[number] = true;
+            dispatch->targets[number] = target;
+        }
+    }
+}
+
+/* The kernel runs a new filter for every number, so even a refusal is worth finding quickly. */
+static void put_dispatch(FilterProgram *program, const Dispatch *dispatch)
+{
+    Label fatal = program_put_return(program, SECCOMP_RET_KILL_PROCESS);
+    Label unknown = program_put_return(program, SECCOMP_RET_ERRNO | ENOSYS);
+    NumberRange ranges[CALL_NUMBER_LIMIT + 3];
+    size_t count = 0;
+    for (uint32_t number = 0; number <= CALL_NUMBER_LIMIT; number++) {
+        bool is_decided = number < CALL_NUMBER_LIMIT && dispatch->is_decided[number];
+        Label target = is_decided ? dispatch->targets[number] : unknown;
+        if (count == 0 || ranges[count - 1].target != target) {
+            ranges[count++] = (NumberRange){number, target};
+        }
+    }
+    ranges[count++] = (NumberRange){FIRST_FOREIGN_CALL, fatal};
+    ranges[count++] = (NumberRange){SKIPPED_CALL, unknown};
+
+    program_put_search(program, ranges, count);
+    Label native = put_load(program, offsetof(struct seccomp_data, nr));
+    program_put_jump(program, BPF_JEQ, seccomp_arch_native(), native, fatal);
+    put_load(program, offsetof(struct seccomp_data, arch));
+}
+
+static void put_filter(FilterProgram *program, const CallVerdict *verdicts, unsigned options,
+                       const char *allowed)
+{
+    Dispatch dispatch = {0};
     for (const CallVerdict *verdict = verdicts; verdict->calls; verdict++) {
         if ((verdict->options & options) == verdict->options) {
-            emit_verdict(program, verdict);
+            put_verdict(program, verdict, &dispatch);
         }
     }
-    emit(program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS);
-}
-
-static RangeProgram allow_undecided(const Program *program, const char *allowed)
-{
-    bool is_allowed[RANGES_CALL_LIMIT] = {false};
-    AUTO_LIST List names = list_split(allowed, ' ');
-    for (size_t i = 0; i < names.count; i++) {
-        int number = generator_number(names.items[i]);
-        if (number >= 0) {
-            is_allowed[number] = !program->is_decided[number];
-        }
-    }
-
-    RangeProgram head = ranges_compile(seccomp_arch_native(), is_allowed);
-    generator_require(head.count > 0, "the allowed calls fall into too many ranges");
-    return head;
+    put_verdict(program, &(CallVerdict){allowed, RULES(ELSE(ALLOW))}, &dispatch);
+    put_dispatch(program, &dispatch);
 }
 
 void verdicts_print(const char *name, unsigned variants, const CallVerdict *verdicts,
@@ -118,18 +124,14 @@ void verdicts_print(const char *name, unsigned variants, const CallVerdict *verd
 {
     printf("const Filter %s[] = {\n", name);
     for (unsigned options = 0; options < variants; options++) {
-        Program program = {0};
-        emit_verdicts(&program, verdicts, options);
-        RangeProgram head = allow_undecided(&program, allowed);
+        FilterProgram program = {0};
+        put_filter(&program, verdicts, options, allowed);
 
         puts("{(const struct sock_filter[]){");
-        for (size_t i = 0; i < head.count; i++) {
-            generator_print(&head.instructions[i]);
+        for (size_t i = program.count; i > 0; i--) {
+            generator_print(&program.backwards[i - 1]);
         }
-        for (size_t i = 0; i < program.count; i++) {
-            generator_print(&program.instructions[i]);
-        }
-        printf("}, %zu},\n", head.count + program.count);
+        printf("}, %zu},\n", program.count);
     }
     puts("};");
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,10 +19,27 @@ typedef struct {
 
 enum { MOST_ARGUMENT_TESTS = 3 };
 
-typedef struct {
+typedef struct ArgumentRule {
     uint32_t action;
     ArgumentTest tests[MOST_ARGUMENT_TESTS]; /* all must hold */
+    const struct ArgumentRule *rules;        /* these decide in place of the action; or NULL */
 } ArgumentRule;
+
+#define ALLOW SECCOMP_RET_ALLOW
+#define REFUSE(number) (SECCOMP_RET_ERRNO | (number))
+
+/* clang-format off */
+#define IS(position, value) {position, UINT32_MAX, (uint32_t)(value), false}
+#define IS_WHOLLY(position, value) IS(position, value), {position, UINT32_MAX, 0, true}
+#define HAS(position, bits) {position, bits, bits, false}
+#define LACKS(position, bits) {position, bits, 0, false}
+#define TYPE_IS(type) {1, 0xf, type, false}
+
+#define WHEN(then, ...) {.action = (then), .tests = {__VA_ARGS__}}
+#define GO_BY(further, ...) {.rules = (further), .tests = {__VA_ARGS__}}
+#define ELSE(otherwise) {.action = (otherwise)}
+#define RULES(...) .rules = (const ArgumentRule[]){__VA_ARGS__}
+/* clang-format on */
 
 typedef struct {
     const char *calls;         /* as in calls.h; NULL ends a table */
@@ -31,10 +49,13 @@ typedef struct {
 
 /*
  * Prints the C source of a table of filters. The first verdict that names a call decides it. Of
- * the other calls, those in `allowed` are, and the rest fail with ENOSYS.
+ * the other calls, those in `allowed` are, and the rest fail with ENOSYS. A call by another
+ * convention than the native one is fatal.
  */
 void verdicts_print(const char *name, unsigned variants, const CallVerdict *verdicts,
                     const char *allowed);
+
+extern const CallVerdict ALLOWLIST_VERDICTS[];
 
 /* The landlock tier's sandbox, and its mediator. */
 extern const CallVerdict MEDIATED_VERDICTS[];
