@@ -254,7 +254,7 @@ static bool may_mounts_linger(const Blueprint *blueprint)
 static int await(const Launch *launch, Instance *instance, Error *error)
 {
     bool keeps_mounts = may_mounts_linger(&launch->blueprint);
-    if (wiring_receive_tap(&instance->channel, &instance->tap, error) < 0) {
+    if (wiring_open_loopback(&instance->channel, &instance->tap, error) < 0) {
         return diagnose(error);
     }
     if (launch->blueprint.is_captured &&

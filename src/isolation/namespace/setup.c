@@ -25,9 +25,8 @@ static int make_namespaces(Error *error)
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0) {
         return fail_errno(error, "cannot make the sandbox's namespaces");
     }
-    if (wiring_raise_loopback() < 0 ||
-        sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0) {
-        return fail_errno(error, "cannot set up the sandbox's loopback and name");
+    if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0) {
+        return fail_errno(error, "cannot set the sandbox's host name");
     }
     return 0;
 }
@@ -183,7 +182,7 @@ static int set_up(const Identity *identity, Channel *channel, Error *error)
     CLEANUP(blueprint_done) Blueprint blueprint = {0};
     AUTO_FRAME Frame views = {.type = MESSAGE_DESCRIPTORS};
     if (make_namespaces(error) < 0 || receive_blueprint(channel, &blueprint, error) < 0 ||
-        wiring_send_tap(channel->socket, error) < 0 ||
+        wiring_send_loopback(channel->socket, error) < 0 ||
         (blueprint.is_captured && wiring_send_sockets(channel->socket, error) < 0) ||
         build_boundary(&blueprint, *identity, channel, &views, error) < 0) {
         return -1;

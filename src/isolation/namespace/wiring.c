@@ -11,11 +11,19 @@
 /* The first device of every network namespace. */
 enum { LOOPBACK_INDEX = 1 };
 
-int wiring_raise_loopback(void)
+enum { HANDLE_IS_PLAIN, HANDLE_IS_TAP };
+
+/* Any socket of that network will do as the handle. */
+static int raise_loopback(int handle)
 {
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    return ioctl(handle, SIOCSIFFLAGS, &request);
+}
+
+int wiring_raise_loopback(void)
+{
     AUTO_CLOSE int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return handle < 0 ? -1 : ioctl(handle, SIOCSIFFLAGS, &request);
+    return handle < 0 ? -1 : raise_loopback(handle);
 }
 
 static int send_pair(int channel, int first, int second, Error *error)
@@ -42,24 +50,36 @@ int wiring_send_sockets(int channel, Error *error)
                      socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER), error);
 }
 
-/* It only informs, so a machine that refuses raw sockets goes without. */
-int wiring_send_tap(int channel, Error *error)
+/* The tap only informs, so a machine that refuses raw sockets goes without. */
+int wiring_send_loopback(int channel, Error *error)
 {
-    Address address = address_from_ipv4(TAPPED_NAME_SERVER);
-    Endpoint endpoint = endpoint_make(&address, 0);
-    AUTO_CLOSE int tap = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_UDP);
-    bool is_open = tap >= 0 && bind(tap, &endpoint.any, endpoint_size(&endpoint)) == 0;
-    Frame frame = {.type = MESSAGE_DESCRIPTORS, .fds = {tap}, .fd_count = is_open ? 1 : 0};
+    AUTO_FRAME Frame frame = {.type = MESSAGE_DESCRIPTORS, .fd_count = 1};
+    frame.fds[0] = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_UDP);
+    frame.value = frame.fds[0] >= 0 ? HANDLE_IS_TAP : HANDLE_IS_PLAIN;
+    if (frame.value == HANDLE_IS_PLAIN) {
+        frame.fds[0] = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    }
+    if (frame.fds[0] < 0) {
+        return fail_errno(error, "cannot make the sockets of the sandbox's network");
+    }
     return channel_send(channel, &frame, error);
 }
 
-int wiring_receive_tap(Channel *channel, int *tap, Error *error)
+int wiring_open_loopback(Channel *channel, int *tap, Error *error)
 {
     AUTO_FRAME Frame frame = {0};
-    if (message_expect(channel, MESSAGE_DESCRIPTORS, ANY_FD_COUNT, &frame, error) < 0) {
+    if (message_expect(channel, MESSAGE_DESCRIPTORS, 1, &frame, error) < 0) {
         return -1;
     }
-    *tap = frame.fd_count > 0 ? take_fd(&frame.fds[0]) : -1;
+    if (raise_loopback(frame.fds[0]) < 0) {
+        return fail_errno(error, "cannot set up the sandbox's loopback");
+    }
+
+    Address address = address_from_ipv4(TAPPED_NAME_SERVER);
+    Endpoint endpoint = endpoint_make(&address, 0);
+    bool is_tap = frame.value == HANDLE_IS_TAP &&
+                  bind(frame.fds[0], &endpoint.any, endpoint_size(&endpoint)) == 0;
+    *tap = is_tap ? take_fd(&frame.fds[0]) : -1;
     return 0;
 }
 

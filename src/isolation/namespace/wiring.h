@@ -7,15 +7,18 @@
 #include "channel/channel.h"
 #include "isolation/capture.h"
 
-/* From inside, whether or not the network is captured. Returns -1 and sets errno on failure. */
+/* For a network that has no supervisor outside it. Returns -1 and sets errno on failure. */
 int wiring_raise_loopback(void);
 
 /* From inside. */
 int wiring_send_sockets(int channel, Error *error);
 
-/* From inside, and from outside. A raw socket takes no port away from the sandbox's servers. */
-int wiring_send_tap(int channel, Error *error);
-int wiring_receive_tap(Channel *channel, int *tap, Error *error);
+/*
+ * From inside, and from outside; first, and whether or not the network is captured. The tap is a
+ * raw socket, which takes no port away from the sandbox's servers; or -1.
+ */
+int wiring_send_loopback(int channel, Error *error);
+int wiring_open_loopback(Channel *channel, int *tap, Error *error);
 
 /* From outside. Closing *remains waits for the kernel, so it is best left to litter.h. */
 int wiring_connect(Channel *channel, const Capture *capture, Listeners *listeners, int *remains,
