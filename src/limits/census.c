@@ -180,14 +180,21 @@ static void add_shares(MemoryShares *shares, int processes, const char *thread)
     shares->cached += KIB * text_labelled_number(lines, is_exact ? "Pss_File:" : "RssFile:");
 }
 
-/* Between vfork and exec, a child shows all of its parent's memory as its own. */
-static bool borrows_memory(int processes, const char *process)
+/*
+ * Between vfork and exec, a child shows all of its parent's memory as its own. Where the kernel
+ * will not say, equal sizes are taken for that.
+ */
+static bool borrows_memory(const Members *all, const char *process)
 {
-    AUTO_LIST List own = read_stat(processes, process);
+    AUTO_LIST List own = read_stat(all->proc, process);
     if (!(field_of(&own, STAT_FLAGS) & FLAG_HAS_NOT_EXECUTED) || !field_of(&own, STAT_RESIDENT)) {
         return false;
     }
-    AUTO_LIST List parent = read_stat(processes, own.items[STAT_PARENT]);
+    int is_shared = members_share_memory(all, process, own.items[STAT_PARENT]);
+    if (is_shared >= 0) {
+        return is_shared;
+    }
+    AUTO_LIST List parent = read_stat(all->proc, own.items[STAT_PARENT]);
     return field_of(&own, STAT_VIRTUAL) == field_of(&parent, STAT_VIRTUAL) &&
            field_of(&own, STAT_RESIDENT) == field_of(&parent, STAT_RESIDENT);
 }
@@ -197,7 +204,7 @@ MemoryShares census_memory_shares(int processes)
     MemoryShares shares = {0};
     AUTO_MEMBERS Members all = members_list(processes);
     for (size_t i = 0; i < all.numbers.count; i++) {
-        if (!borrows_memory(all.proc, all.numbers.items[i])) {
+        if (!borrows_memory(&all, all.numbers.items[i])) {
             AUTO_FREE char *thread = find_living_thread(all.proc, all.numbers.items[i]);
             add_shares(&shares, all.proc, thread);
         }

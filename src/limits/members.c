@@ -2,13 +2,22 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
+#include <linux/nsfs.h>
 #include <sys/fsuid.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+
+/* Linux 6.11: the caller's number for a process of another PID namespace. */
+#ifndef NS_GET_PID_FROM_PIDNS
+#define NS_GET_PID_FROM_PIDNS _IOR(NSIO, 0x6, int)
+#endif
 
 /* The kernel has no more numbers, so a longer walk would be going in circles. */
 enum { MOST_MEMBERS = 1 << 22 };
@@ -109,4 +118,22 @@ void members_signal(const Members *members, const char *number, int signal)
     if (handle >= 0 && (!members->is_host || descends_from_guest(members, handle))) {
         process_signal(handle, signal);
     }
+}
+
+static pid_t find_outer_number(const Members *members, const char *number)
+{
+    long inner = strtol(number, NULL, 10);
+    if (members->is_host) {
+        return (pid_t)inner;
+    }
+    AUTO_CLOSE int space = openat(members->proc, "1/ns/pid", O_RDONLY | O_CLOEXEC);
+    return space < 0 ? -1 : ioctl(space, NS_GET_PID_FROM_PIDNS, inner);
+}
+
+int members_share_memory(const Members *members, const char *one, const char *other)
+{
+    pid_t first = find_outer_number(members, one);
+    pid_t second = find_outer_number(members, other);
+    long order = first > 0 && second > 0 ? syscall(SYS_kcmp, first, second, KCMP_VM, 0, 0) : -1;
+    return order < 0 ? -1 : order == 0;
 }

@@ -30,3 +30,6 @@ void members_prepare_to_trace(int processes);
 
 /* It does nothing if the number has gone to a process outside meanwhile. */
 void members_signal(const Members *members, const char *number, int signal);
+
+/* Whether two processes have one address space: 1 or 0; or -1 if the kernel does not say. */
+int members_share_memory(const Members *members, const char *one, const char *other);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -141,6 +142,63 @@ MEMORY_HOGS = {
 def test_memory_limit(anyone, hog):
     code = f"import mmap, os, time\n{MEMORY_HOGS[hog]}\ntime.sleep(60)"
     assert_ended_by(run_python(anyone, code, "--memory", "48M"), "memory")
+
+
+# The child gives up spare pages until its size is its parent's. Only then do the two part.
+TWINS = r"""
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { PAGE = 4096, SPARE = 1024, KEPT = 30 << 20 };
+
+static long resident(pid_t pid)
+{
+    char text[1024] = "";
+    sprintf(text, "/proc/%d/stat", pid);
+    int file = open(text, O_RDONLY);
+    read(file, text, sizeof text - 1);
+    close(file);
+    char *field = strrchr(text, ')');
+    for (int passed = 0; passed < 22; passed++) {
+        field = strchr(field + 1, ' ');
+    }
+    return atol(field);
+}
+
+static long excess(void)
+{
+    return resident(getpid()) - resident(getppid());
+}
+
+int main(void)
+{
+    char *kept = mmap(NULL, KEPT + SPARE * PAGE, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(kept, KEPT + SPARE * PAGE, MADV_NOHUGEPAGE);
+    memset(kept, 1, KEPT + SPARE / 2 * PAGE);
+    if (fork() == 0) {
+        usleep(20000);
+        while (excess() != 0) {
+            memset(kept + KEPT, 1, SPARE * PAGE);
+            madvise(kept + KEPT, 64 * PAGE, MADV_DONTNEED); /* The kernel counts in batches. */
+            madvise(kept + KEPT + 64 * PAGE, excess() * PAGE, MADV_DONTNEED);
+        }
+        memset(kept, 2, KEPT);
+    }
+    pause();
+}
+"""
+
+
+def test_a_forked_child_of_its_parents_size_is_charged(watched):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 11):
+        pytest.skip("this kernel cannot tell it from a child of vfork")
+    watched.execute("cc", "-w", "-x", "c", "-o", "twins", "-", input=TWINS)
+    assert_ended_by(run(watched, "exec ./twins", "--memory", "48M", "--timeout", "5s"), "memory")
 
 
 def test_memory_below_the_limit_is_reported(anyone):
