@@ -48,7 +48,7 @@ static uint32_t run(Filter filter, uint32_t architecture, uint32_t number)
             next += holds(step, value) ? step->jt : step->jf;
         }
     }
-    fail_msg("the filter ran off its end");
+    assert_true(next < filter.count);
     return 0;
 }
 
