@@ -8,7 +8,7 @@
 
 #define LONGEST_CUTTING (30 * SECOND)
 
-enum { MOST_QUEUED = 256 * 1024 * 1024 };
+enum { MOST_QUEUED = 256 * 1024 * 1024, SHORT_MESSAGE = 4 * 1024 };
 
 static const struct timeval WAIT_TIMES[] = {
     [WAIT_HEAD] = {.tv_sec = 10},
@@ -47,6 +47,7 @@ void connection_free(Connection *connection, bool is_abrupt)
     stream_close(&passage->upstream, is_abrupt);
     refusal_done(&passage->route.refusal);
     event_free(connection->timer);
+    event_free(connection->sending);
 
     TAILQ_REMOVE(&broker->connections, connection, siblings);
     free(connection);
@@ -216,18 +217,21 @@ static bool is_delivered(const Connection *connection)
         return passage->route.is_published || is_handshake ||
                (inside->at_end && queue_size(waiting) == 0);
     }
+    if (connection->stage == STAGE_GREETING && inside->tls && queue_size(waiting) > 0) {
+        return false;
+    }
     return inside->at_end && stream_unsent(passage_outer_side(passage)) == 0 &&
            !passage_outer_side(passage)->wants_turn;
 }
 
-static Wait choose_wait(const Connection *connection, RelayState state)
+static Wait choose_wait(const Connection *connection)
 {
     const Passage *passage = &connection->passage;
     if (connection->stage >= STAGE_CLOSING) {
         /* A client may take its time to read the end of an answer. */
         return is_all_sent(passage) ? WAIT_CLOSE : WAIT_KERNEL;
     }
-    if (state == RELAY_AWAITS_HEAD) {
+    if (connection->state == RELAY_AWAITS_HEAD) {
         return WAIT_HEAD;
     }
     if (connection->approach.awaits_proxy) {
@@ -246,35 +250,66 @@ static bool holds_much(const Connection *connection)
     return held > MOST_QUEUED / MOST_CONNECTIONS;
 }
 
-void connection_pump(void *owner)
+static void send_and_wait(Connection *connection)
 {
-    Connection *connection = owner;
     Passage *passage = &connection->passage;
-    if (!permit_holds(&passage->route.broker->permit, &passage->route.broker->journal)) {
-        return;
-    }
-
-    RelayState state = connection->stage >= STAGE_CLOSING ? RELAY_BUSY : advance_stages(connection);
-    if (state == RELAY_DONE || state == RELAY_CUT) {
-        connection->stage = state == RELAY_DONE ? STAGE_CLOSING : STAGE_CUTTING;
-    }
-    if (connection->stage == STAGE_CLOSING && advance_closing(connection)) {
-        connection_free(connection, false);
-        return;
-    }
-
     bool is_cut = connection->stage == STAGE_CUTTING && advance_cutting(connection);
     stream_flush(&passage->upstream);
     stream_flush(&passage->client);
     note_traffic(connection);
-    if (state == RELAY_BROKEN || is_cut) {
+    if (connection->state == RELAY_BROKEN || is_cut) {
         connection_free(connection, true);
     } else if (passage->route.broker->is_finishing && is_delivered(connection)) {
         connection_free(connection, false);
     } else if (queue_total_memory() > MOST_QUEUED && holds_much(connection)) {
         connection_cut(connection, "the broker holds 256M that nobody has read");
     } else {
-        set_wait(connection, choose_wait(connection, state));
+        set_wait(connection, choose_wait(connection));
+    }
+}
+
+static bool is_permitted(const Connection *connection)
+{
+    Broker *broker = connection->passage.route.broker;
+    return permit_holds(&broker->permit, &broker->journal);
+}
+
+static void on_sending(evutil_socket_t socket, short what, void *context)
+{
+    (void)socket;
+    (void)what;
+    if (is_permitted(context)) {
+        send_and_wait(context);
+    }
+}
+
+/* Short messages go out together at the end of the loop's turn, which wakes their readers less. */
+static bool may_send_later(const Connection *connection)
+{
+    const Passage *passage = &connection->passage;
+    return connection->stage == STAGE_RELAY && connection->state == RELAY_BUSY &&
+           !passage->route.broker->is_finishing &&
+           stream_backlog(&passage->client) + stream_backlog(&passage->upstream) <= SHORT_MESSAGE;
+}
+
+void connection_pump(void *owner)
+{
+    Connection *connection = owner;
+    if (!is_permitted(connection)) {
+        return;
+    }
+
+    RelayState state = connection->stage >= STAGE_CLOSING ? RELAY_BUSY : advance_stages(connection);
+    connection->state = state;
+    if (state == RELAY_DONE || state == RELAY_CUT) {
+        connection->stage = state == RELAY_DONE ? STAGE_CLOSING : STAGE_CUTTING;
+    }
+    if (connection->stage == STAGE_CLOSING && advance_closing(connection)) {
+        connection_free(connection, false);
+    } else if (may_send_later(connection)) {
+        event_active(connection->sending, EV_WRITE, 0);
+    } else {
+        send_and_wait(connection);
     }
 }
 
@@ -286,6 +321,7 @@ Connection *connection_new(Broker *broker, int socket, const Route *route)
         .passage = &connection->passage, .changed = connection_pump, .owner = connection};
     connection->greeting.passage = &connection->passage;
     connection->timer = evtimer_new(broker->events, on_timeout, connection);
+    connection->sending = event_new(broker->events, -1, 0, on_sending, connection);
     stream_open(&connection->passage.client, broker->events, socket, connection_pump, connection);
     connection->passage.client.is_stand_in = broker->inlet >= 0;
 

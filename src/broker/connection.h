@@ -25,6 +25,8 @@ struct Connection {
     Greeting greeting;
     const RelayKind *kind;
     void *relay;
+    RelayState state;      /* when it was last advanced */
+    struct event *sending; /* set off to send what that has queued */
     Wait wait;
     uint64_t progress; /* bytes sent when the wait began */
     struct event *timer;
@@ -35,7 +37,7 @@ struct Connection {
 /* Takes over the socket, and joins the broker's list. The caller then starts the approach. */
 Connection *connection_new(Broker *broker, int socket, const Route *route);
 
-/* Does all that can be done now. The connection may be gone afterwards. */
+/* Does all that can be done in this turn of the loop. The connection may be gone afterwards. */
 void connection_pump(void *owner);
 
 /* Records why, and resets it. */

@@ -59,6 +59,10 @@ static RelayState greet_upstream(Greeting *greeting)
         return cut(greeting, error.message);
     }
     stream_start_tls(&passage->upstream, session);
+    if (!hello->offers_http2) {
+        stream_flush(&passage->upstream);
+        return greet_client(greeting, false);
+    }
     greeting->step = GREETING_UPSTREAM;
     return RELAY_AWAITS_HEAD;
 }
@@ -178,26 +182,38 @@ static RelayState find_protocol(Greeting *greeting, const RelayKind **kind)
     }
 }
 
+/* Returns whether its handshake has failed. It is closed then, and the route refused. */
+static bool drop_failed_upstream(Passage *passage)
+{
+    Stream *upstream = &passage->upstream;
+    if (!upstream->at_end || stream_is_ready(upstream)) {
+        return false;
+    }
+    Access access;
+    Incident incident = route_incident(&passage->route, &access);
+    report_failure(&incident, "TLS with it failed: %s",
+                   upstream->tls_failure ? upstream->tls_failure : "it closed");
+    stream_close(upstream, false);
+    return true;
+}
+
 static RelayState await_upstream(Greeting *greeting)
 {
     const Stream *upstream = &greeting->passage->upstream;
     if (stream_is_ready(upstream)) {
         return greet_client(greeting, tls_speaks_http2(upstream->tls));
     }
-    if (!upstream->at_end) {
-        return RELAY_AWAITS_HEAD;
-    }
-
-    Access access;
-    Incident incident = route_incident(&greeting->passage->route, &access);
-    report_failure(&incident, "TLS with it failed: %s",
-                   upstream->tls_failure ? upstream->tls_failure : "it closed");
-    return greet_to_refuse(greeting);
+    return drop_failed_upstream(greeting->passage) ? greet_to_refuse(greeting) : RELAY_AWAITS_HEAD;
 }
 
 static RelayState await_client(const Greeting *greeting, const RelayKind **kind)
 {
     const Stream *client = &greeting->passage->client;
+    const Stream *upstream = &greeting->passage->upstream;
+    drop_failed_upstream(greeting->passage);
+    if (stream_is_ready(client) && upstream->is_open && !stream_is_ready(upstream)) {
+        return RELAY_AWAITS_HEAD;
+    }
     if (stream_is_ready(client)) {
         *kind = tls_speaks_http2(client->tls) ? &HTTP2_RELAY : &HTTP1_RELAY;
         return RELAY_BUSY;

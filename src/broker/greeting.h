@@ -1,7 +1,8 @@
 /*
  * The start of a connection: which protocol the client speaks, whether it names the host that it
- * connected to, and both handshakes where TLS is intercepted. The upstream's comes first, so that
- * the client is offered the version of HTTP that the upstream chose.
+ * connected to, and both handshakes where TLS is intercepted. If the client offers HTTP/2, the
+ * upstream's comes first, since its choice is the answer. Otherwise they run side by side. No
+ * request is read until both are done.
  */
 #pragma once
 

@@ -99,11 +99,24 @@ static void decrypt(Stream *stream)
     }
 }
 
-/* A queue that is handed on keeps its capacity, so a short read is copied and the long buffer kept.
+static void on_arrival(evutil_socket_t socket, short what, void *context)
+{
+    (void)socket;
+    (void)what;
+    Stream *stream = context;
+    if (queue_size(&stream->arrived) > 0) {
+        decrypt(stream);
+    }
+    stream->changed(stream->owner);
+}
+
+/*
+ * A queue that is handed on keeps its capacity, so a short read is copied and the long buffer kept.
+ * It then waits until the other sockets that are ready have been read: with many short messages,
+ * the processor's caches do better if each step is done for all of them in a row.
  */
 static void receive(evutil_socket_t socket, short what, void *context)
 {
-    (void)what;
     Stream *stream = context;
     Queue *target = stream->tls ? &stream->arrived : &stream->input;
     static Queue fresh;
@@ -111,24 +124,22 @@ static void receive(evutil_socket_t socket, short what, void *context)
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) {
         return;
     }
-
     if (size <= 0) {
         stream->at_end = true;
         stream->is_broken = size < 0 || (stream->is_stand_in && reset_was_marked(socket));
-    } else {
-        stream->received += (size_t)size;
-        queue_commit(&fresh, (size_t)size);
-        if (size > SMALL_READ) {
-            queue_move(target, &fresh, SIZE_MAX);
-        } else {
-            queue_add(target, queue_front(&fresh), (size_t)size);
-            fresh.end = 0;
-        }
-        if (stream->tls) {
-            decrypt(stream);
-        }
+        stream->changed(stream->owner);
+        return;
     }
-    stream->changed(stream->owner);
+
+    stream->received += (size_t)size;
+    if (size <= SMALL_READ) {
+        queue_add(target, queue_front(&fresh), (size_t)size);
+        event_active(stream->arrival, EV_READ, 0);
+        return;
+    }
+    queue_commit(&fresh, (size_t)size);
+    queue_move(target, &fresh, SIZE_MAX);
+    on_arrival(socket, what, stream);
 }
 
 static void tell_owner(evutil_socket_t socket, short what, void *context)
@@ -146,6 +157,7 @@ void stream_open(Stream *stream, struct event_base *events, int socket, StreamCa
     *stream = (Stream){.is_open = true, .socket = socket, .changed = changed, .owner = owner};
     stream->readable = event_new(events, socket, EV_READ | EV_PERSIST, receive, stream);
     stream->writable = event_new(events, socket, EV_WRITE | EV_PERSIST, tell_owner, stream);
+    stream->arrival = event_new(events, -1, 0, on_arrival, stream);
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
@@ -301,6 +313,7 @@ void stream_close(Stream *stream, bool is_abrupt)
     }
     event_free(stream->readable);
     event_free(stream->writable);
+    event_free(stream->arrival);
     SSL_free(stream->tls);
     close(stream->socket);
     queue_done(&stream->input);

@@ -39,6 +39,7 @@ typedef struct {
     bool is_shut;
     struct event *readable;
     struct event *writable;
+    struct event *arrival; /* set off by a short read */
     bool is_reading;
     bool is_writing;
     bool wants_turn;
