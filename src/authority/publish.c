@@ -4,6 +4,7 @@
 
 #include "authority/browser.h"
 #include "authority/java.h"
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -83,7 +84,8 @@ int publish_stores(const State *state, const Stamp *stamp, const Anchors *anchor
     }
 
     AUTO_FREE char *path = stores_path(state, stamp);
-    if (renameat(state->directory, PARTIAL, AT_FDCWD, path) < 0) {
+    if (sync_directory(state->directory, PARTIAL) < 0 ||
+        renameat(state->directory, PARTIAL, AT_FDCWD, path) < 0) {
         return fail_errno(error, "cannot make %s", path);
     }
     return 0;
