@@ -202,8 +202,8 @@ def measure_mediated() -> Iterator[Figure]:
 
 
 def measure_traffic() -> Iterator[Figure]:
-    """The figures are times, so a target of 0.8 of the peer's speed is a ratio of 1 / 0.8."""
-    ways = ("intercepted", 0.8, INTERCEPTED, "http.test"), ("passed on", 0.9, PASSED, "tcp.test")
+    """The figures are times, so a target of 0.9 of the peer's speed is a ratio of 1 / 0.9."""
+    ways = ("intercepted", 1.0, INTERCEPTED, "http.test"), ("passed on", 0.9, PASSED, "tcp.test")
     with servers("traffic") as folder:
         # Text, since a search for the secret would race through zeros.
         shell(f"base64 /dev/urandom | head -c 512M > {folder}/large; sync")
