@@ -235,7 +235,7 @@ static void read_proxy_answer(Approach *approach)
 {
     enum { STATUS_CLASS = 100 };
     Stream *upstream = &approach->passage->upstream;
-    CLEANUP(parser_done) Parser parser = {.is_for_responses = true};
+    CLEANUP(parser_done) Parser parser = {.is_for_responses = true, .skips_fields = true};
     AUTO_HEAD Head answer = {0};
     Error error;
     ParseResult result = PARSE_DONE;

@@ -164,6 +164,9 @@ static bool advance_closing(Connection *connection)
     queue_done(&client->input);
     queue_done(&upstream->input);
     stream_shut_like(client, upstream);
+    if (upstream->tls) {
+        stream_shut(upstream);
+    }
     stream_flush(client);
     stream_flush(upstream);
     return client->at_end && stream_backlog(client) == 0 && stream_backlog(upstream) == 0;

@@ -6,6 +6,7 @@
 #include "broker/judge.h"
 #include "broker/reply.h"
 #include "http/stream.h"
+#include "http/writer.h"
 
 void exchange_done(Exchange *exchange)
 {
@@ -106,6 +107,9 @@ int exchange_take_response(Exchange *exchange, bool has_content)
          text_equals(exchange->request.method, "TRACE"))) {
         exchange->filter.scrubber.secrets |= secret_bit(PROXY_PASSWORD_POSITION);
     }
+    if (response->status < STATUS_OK || response->status == STATUS_NO_CONTENT) {
+        head_remove(response, "Content-Length");
+    }
     if (response->status < STATUS_OK && response->status != STATUS_SWITCHING) {
         filter_scrub_head(&exchange->filter, response);
         bool is_repeated = response->status == STATUS_CONTINUE && exchange->has_continued;
@@ -118,6 +122,9 @@ int exchange_take_response(Exchange *exchange, bool has_content)
     }
     if (route->secrets) {
         foreign_note_cookies(route, response);
+    }
+    if (response->status >= STATUS_OK && !head_find(response, "Date")) {
+        head_set_date(response);
     }
     return 1;
 }
@@ -150,4 +157,5 @@ void exchange_word_refusal(Exchange *exchange)
     exchange->is_response_passed = true;
     reply_with_refusal(&exchange->refusal, &exchange->request, &exchange->response,
                        &exchange->response_content);
+    head_set_date(&exchange->response);
 }

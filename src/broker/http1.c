@@ -22,6 +22,7 @@ typedef struct {
     bool is_response_chunked;
     bool is_response_framed; /* so that the client can tell if it is cut short */
     bool is_upgraded;
+    List hop_names; /* of the response, for its trailers too */
 } Turn;
 
 typedef struct {
@@ -37,6 +38,7 @@ static void reset_turn(Http1 *relay)
 {
     exchange_done(&relay->turn.exchange);
     free(relay->turn.upgrade);
+    list_done(&relay->turn.hop_names);
     relay->turn = (Turn){.exchange.route = &relay->passage->route};
 }
 
@@ -54,7 +56,8 @@ static void *start(Passage *passage)
 /* After an upgrade nothing is decided any more: h2c would carry requests that no rule has seen. */
 static bool may_upgrade(const Http1 *relay, const Head *request, const char *protocol)
 {
-    if (!head_has_token(request, "Connection", "upgrade") || relay->requests.body != BODY_NONE) {
+    if (!head_has_token(request, "Connection", "upgrade") || request->is_old ||
+        relay->requests.body != BODY_NONE) {
         return false;
     }
     return strcasecmp(protocol, "websocket") == 0 ||
@@ -68,6 +71,18 @@ static bool expects_content(const char *method)
            text_equals(method, "PATCH");
 }
 
+static void refuse_head(Http1 *relay, Error *error)
+{
+    const Queue *input = &relay->client->input;
+    bool is_all_target = error->number == E2BIG && queue_size(input) >= HEAD_LARGEST &&
+                         !relay->turn.exchange.request.target &&
+                         !memchr(queue_front(input), '\n', HEAD_LARGEST);
+    error_prefix(error, "the request is malformed");
+    exchange_refuse_malformed(&relay->turn.exchange,
+                              is_all_target ? STATUS_TARGET_TOO_LONG : STATUS_BAD_REQUEST,
+                              error->message);
+}
+
 static void read_request_head(Http1 *relay)
 {
     Turn *turn = &relay->turn;
@@ -76,12 +91,14 @@ static void read_request_head(Http1 *relay)
     ParseResult result = parser_read_head(&relay->requests, &relay->client->input, request, &error);
     turn->has_head = result != PARSE_WAITING;
     if (result == PARSE_FAILED) {
-        error_prefix(&error, "the request is malformed");
-        exchange_refuse_malformed(&turn->exchange, STATUS_BAD_REQUEST, error.message);
+        refuse_head(relay, &error);
     }
     if (result != PARSE_DONE) {
         return;
     }
+
+    AUTO_LIST List hop_names = head_list_hop_names(request);
+    head_remove_all(request, &hop_names);
 
     const char *protocol = head_find(request, "Upgrade");
     turn->upgrade = protocol && may_upgrade(relay, request, protocol) ? text_copy(protocol) : NULL;
@@ -117,6 +134,13 @@ static void read_request_content(Http1 *relay)
     }
 }
 
+/* An intermediary sends its own version, whichever it was sent. */
+static void forward_head(Queue *output, Head head)
+{
+    head.is_old = false;
+    write_head(output, &head);
+}
+
 static void send_request(Http1 *relay)
 {
     Turn *turn = &relay->turn;
@@ -128,7 +152,7 @@ static void send_request(Http1 *relay)
         if (exchange->route->relayer) {
             request_address_to_proxy(&exchange->request, exchange->route);
         }
-        write_head(output, &exchange->request);
+        forward_head(output, exchange->request);
         turn->is_head_sent = true;
     }
 
@@ -143,6 +167,13 @@ static void send_request(Http1 *relay)
     }
 }
 
+static bool was_offered(const Turn *turn, const char *protocol)
+{
+    return turn->upgrade && protocol &&
+           (strcasecmp(protocol, turn->upgrade) == 0 ||
+            head_has_token(&turn->exchange.request, "Upgrade", protocol));
+}
+
 static int begin_response(Http1 *relay)
 {
     Turn *turn = &relay->turn;
@@ -152,7 +183,7 @@ static int begin_response(Http1 *relay)
         relay->responses.body = BODY_NONE;
     }
     turn->is_upgraded = response->status == STATUS_SWITCHING;
-    if (turn->is_upgraded && (!turn->upgrade || !head_find(response, "Upgrade"))) {
+    if (turn->is_upgraded && !was_offered(turn, head_find(response, "Upgrade"))) {
         return exchange_fail(exchange, "the server switched protocols unasked");
     }
 
@@ -167,16 +198,20 @@ static int begin_response(Http1 *relay)
                         head_has_token(response, "Connection", "close");
         turn->is_response_chunked = body != BODY_NONE && body != BODY_UNTIL_CLOSE &&
                                     !head_find(response, "Content-Length") &&
-                                    !exchange->request.is_old && !response->is_old;
+                                    !exchange->request.is_old;
         turn->is_response_framed =
             turn->is_response_chunked || head_find(response, "Content-Length");
     }
+
+    list_done(&turn->hop_names);
+    turn->hop_names = head_list_hop_names(response);
+    head_remove_all(response, &turn->hop_names);
 
     const char *upgrade = turn->is_upgraded ? head_find(response, "Upgrade") : NULL;
     head_set_hop_fields(response, turn->is_response_chunked, upgrade,
                         turn->is_responding && turn->is_last);
     if (is_passed) {
-        write_head(&relay->client->output, response);
+        forward_head(&relay->client->output, *response);
     }
     head_done(response);
     return 0;
@@ -260,6 +295,7 @@ static RelayState pass_response(Http1 *relay)
                       turn->is_response_chunked);
 
         if (exchange->is_response_passed && turn->is_response_chunked) {
+            head_remove_all(&exchange->trailers, &turn->hop_names);
             write_last_chunk(&relay->client->output, &exchange->trailers);
         } else if (!has_more && !exchange->is_response_passed &&
                    queue_size(&relay->upstream->input) == 0) {

@@ -61,7 +61,9 @@ void field_list_fill(FieldList *list, const Head *head, const char *scheme)
         list->items[list->count++] = pair_of(":status", list->status);
     }
     for (size_t i = 0; i < head->count; i++) {
-        list->items[list->count++] = pair_of(head->fields[i].name, head->fields[i].value);
+        nghttp2_nv item = pair_of(head->fields[i].name, head->fields[i].value);
+        item.flags = head->fields[i].is_secret ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE;
+        list->items[list->count++] = item;
     }
 }
 
@@ -85,10 +87,15 @@ static int on_begin_head(nghttp2_session *session, const nghttp2_frame *frame, v
 }
 
 /* nghttp2 has checked the characters, and that each pseudo-field comes once and in its place. */
-static bool take_field(Head *head, const char *name, const char *value, size_t value_size)
+static bool take_field(Head *head, const char *name, const char *value, size_t value_size,
+                       uint8_t flags)
 {
     if (name[0] != ':') {
-        return head_receive(head, name, strlen(name), value, value_size);
+        if (!head_receive(head, name, strlen(name), value, value_size)) {
+            return false;
+        }
+        head->fields[head->count - 1].is_secret = flags & NGHTTP2_NV_FLAG_NO_INDEX;
+        return true;
     }
     if (text_equals(name, ":status")) {
         head->status = (int)strtol(value, NULL, 10);
@@ -106,7 +113,6 @@ static bool take_field(Head *head, const char *name, const char *value, size_t v
 static int on_field(nghttp2_session *session, const nghttp2_frame *frame, nghttp2_rcbuf *name,
                     nghttp2_rcbuf *value, uint8_t flags, void *context)
 {
-    (void)flags;
     const Http2 *relay = context;
     Pair *pair = find_pair(relay, session, frame->hd.stream_id);
     if (!pair || (session == relay->client && pair->has_head)) {
@@ -116,8 +122,9 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, nghttp
     Exchange *exchange = &pair->exchange;
     Head *of_upstream = pair->has_response ? &exchange->trailers : &exchange->response;
     nghttp2_vec text = nghttp2_rcbuf_get_buf(value);
-    bool fits = take_field(session == relay->client ? &exchange->request : of_upstream,
-                           (char *)nghttp2_rcbuf_get_buf(name).base, (char *)text.base, text.len);
+    bool fits =
+        take_field(session == relay->client ? &exchange->request : of_upstream,
+                   (char *)nghttp2_rcbuf_get_buf(name).base, (char *)text.base, text.len, flags);
     return fits ? 0 : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 

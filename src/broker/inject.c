@@ -119,7 +119,7 @@ static void apply(const HeaderRule *rule, const Keyring *keyring, Head *request)
         AUTO_FREE char *name = name_of(rule->fields.items[i]);
         AUTO_VALUE Buffer value = {0};
         expand(&value, keyring, value_of(rule->fields.items[i]));
-        head_set(request, name, buffer_text(&value));
+        head_set(request, name, buffer_text(&value))->is_secret = true;
     }
 }
 

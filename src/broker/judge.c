@@ -79,7 +79,8 @@ static int check_form(Trial *trial)
     Head *request = &exchange->request;
     Error error;
     if (request_bind_to_route(request, trial->route, &error) < 0) {
-        return refuse(&trial->incident, RULE_BUILT_IN, NULL, "%s", error.message);
+        int status = error.number == EBADMSG ? STATUS_BAD_REQUEST : STATUS_FORBIDDEN;
+        return refuse_malformed(&trial->incident, status, error.message);
     }
 
     free(exchange->path);
@@ -87,6 +88,10 @@ static int check_form(Trial *trial)
     trial->access.method = request->method;
     trial->access.path = exchange->path;
 
+    uint64_t forwards = 0;
+    if (request_read_forwards(request, &forwards) && forwards == 0) {
+        return refuse(&trial->incident, RULE_BUILT_IN, NULL, "its Max-Forwards is 0");
+    }
     const char *override = trial->route->is_scoped ? request_find_override(request) : NULL;
     if (override) {
         return refuse(&trial->incident, RULE_BUILT_IN, "send the real method and path",
@@ -305,6 +310,7 @@ static void commit(Trial *trial)
         }
     }
 
+    request_count_forward(request);
     trial->exchange->secrets = trial->secrets;
     if (trial->route->secrets) {
         swap_placeholders(keyring, trial->secrets & ~keyring->of_headers, request);

@@ -1,6 +1,7 @@
 #include "broker/request.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -15,13 +16,22 @@ static const char *const OVERRIDES[] = {
     "X-Rewrite-URL",          "Content_Length", "Transfer_Encoding",
 };
 
+static int fail_malformed(Error *error, const char *reason)
+{
+    error_set(error, "%s", reason);
+    error->number = EBADMSG;
+    return -1;
+}
+
 /* Without a port it is the connection's: some clients leave out even an unusual one. */
 static int check_authority(const Route *route, const char *text, size_t length, Error *error)
 {
     Host host;
     uint16_t port = route->port;
-    if (!authority_parse(text, length, &host, &port) || !host_equals(&host, &route->host) ||
-        port != route->port) {
+    if (!authority_parse(text, length, &host, &port)) {
+        return fail_malformed(error, "the request's host is malformed");
+    }
+    if (!host_equals(&host, &route->host) || port != route->port) {
         return fail(error, "the request is for '%.*s', and its connection for another host or port",
                     (int)MIN(length, HOST_LONGEST), text);
     }
@@ -41,7 +51,10 @@ static int reduce_url(Head *request, const Route *route, Error *error)
     }
 
     AUTO_FREE char *whole = request->target;
-    request->target = text_format("%s%s", authority[length] == '/' ? "" : "/", authority + length);
+    const char *rest = authority + length;
+    bool is_of_server = !*rest && text_equals(request->method, "OPTIONS");
+    request->target =
+        is_of_server ? text_copy("*") : text_format("%s%s", *rest == '/' ? "" : "/", rest);
     return 0;
 }
 
@@ -53,7 +66,7 @@ int request_bind_to_route(Head *request, const Route *route, Error *error)
 
     const char *host = head_find(request, "Host");
     if (head_count(request, "Host") > 1 || (!host && !request->authority && !request->is_old)) {
-        return fail(error, "the request must have one Host");
+        return fail_malformed(error, "the request must have one Host");
     }
     if ((host && check_authority(route, host, strlen(host), error) < 0) ||
         (request->authority &&
@@ -70,6 +83,26 @@ int request_bind_to_route(Head *request, const Route *route, Error *error)
     bool is_of_server =
         text_equals(request->target, "*") && text_equals(request->method, "OPTIONS");
     return request->target[0] == '/' || is_of_server ? 0 : reduce_url(request, route, error);
+}
+
+bool request_read_forwards(const Head *request, uint64_t *left)
+{
+    bool counts = text_equals(request->method, "TRACE") || text_equals(request->method, "OPTIONS");
+    const char *value = counts ? head_find(request, "Max-Forwards") : NULL;
+    if (!value || !*value || value[strspn(value, "0123456789")]) {
+        return false;
+    }
+    *left = strtoull(value, NULL, 10);
+    return true;
+}
+
+void request_count_forward(Head *request)
+{
+    uint64_t left = 0;
+    if (request_read_forwards(request, &left) && left > 0) {
+        AUTO_FREE char *fewer = text_format("%" PRIu64, left - 1);
+        head_set(request, "Max-Forwards", fewer);
+    }
 }
 
 static bool is_alike(const char *name, const char *known)

@@ -6,7 +6,8 @@
 
 /*
  * Checks that the request names the connection's host and port and no other, and turns a target
- * that is a whole URL into its path and query. The error says why not.
+ * that is a whole URL into its path and query. The error says why not, and its number is EBADMSG if
+ * the request names no host, several, or a malformed one.
  */
 int request_bind_to_route(Head *request, const Route *route, Error *error);
 
@@ -15,6 +16,10 @@ int request_bind_to_route(Head *request, const Route *route, Error *error);
  * path than the one that was decided; else NULL.
  */
 const char *request_find_override(const Head *request);
+
+/* Whether Max-Forwards applies to it. request_count_forward then takes one off. */
+bool request_read_forwards(const Head *request, uint64_t *left);
+void request_count_forward(Head *request);
 
 /* Makes it a request for a proxy: the whole URL, and the proxy's password. */
 void request_address_to_proxy(Head *request, const Route *route);

@@ -95,6 +95,7 @@ static void swap_in_field(const Keyring *keyring, SecretSet secrets, Field *fiel
     }
     free(field->value);
     field->value = buffer_take(&swapped);
+    field->is_secret = true;
 }
 
 void swap_placeholders(const Keyring *keyring, SecretSet secrets, Head *request)

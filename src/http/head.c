@@ -27,7 +27,8 @@ bool head_receive(Head *head, const char *name, size_t name_length, const char *
     if (head->count >= HEAD_MOST_FIELDS || head->size > HEAD_LARGEST) {
         return false;
     }
-    Field field = {text_copy_part(name, name_length), text_copy_part(value, value_length)};
+    Field field = {.name = text_copy_part(name, name_length),
+                   .value = text_copy_part(value, value_length)};
     APPEND(head->fields, head->count, field);
     return true;
 }
@@ -58,11 +59,12 @@ size_t head_count(const Head *head, const char *name)
     return count;
 }
 
-void head_set(Head *head, const char *name, const char *value)
+Field *head_set(Head *head, const char *name, const char *value)
 {
-    Field field = {text_copy(name), text_copy(value)};
+    Field field = {.name = text_copy(name), .value = text_copy(value)};
     head_remove(head, name);
     APPEND(head->fields, head->count, field);
+    return &head->fields[head->count - 1];
 }
 
 void head_remove(Head *head, const char *name)

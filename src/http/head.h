@@ -26,6 +26,7 @@ enum {
     STATUS_TOO_SLOW = 408,
     STATUS_CONFLICT = 409,
     STATUS_TOO_LARGE = 413,
+    STATUS_TARGET_TOO_LONG = 414,
     STATUS_WRONG_TYPE = 415,
     STATUS_BAD_RANGE = 416,
     STATUS_UPGRADE_REQUIRED = 426,
@@ -41,6 +42,7 @@ enum {
 typedef struct {
     char *name; /* in the case that it came in */
     char *value;
+    bool is_secret; /* HTTP/2 must keep it out of its table for compression */
 } Field;
 
 /* Zeroed is empty. */
@@ -64,11 +66,11 @@ void head_done(Head *head);
 bool head_receive(Head *head, const char *name, size_t name_length, const char *value,
                   size_t value_length);
 
-/* Names are compared without case. head_set leaves one field of that name. */
+/* Names are compared without case. head_set leaves one field of that name, and returns it. */
 bool field_is(const Field *field, const char *name);
 const char *head_find(const Head *head, const char *name);
 size_t head_count(const Head *head, const char *name);
-void head_set(Head *head, const char *name, const char *value);
+Field *head_set(Head *head, const char *name, const char *value);
 void head_remove(Head *head, const char *name);
 
 /* Whether any such field has the word in its list, as in "Connection: keep-alive, Upgrade". */

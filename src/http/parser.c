@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-enum { STATUS_DIGITS = 3 };
+enum { STATUS_DIGITS = 3, LINE_END_SIZE = 2 };
 
 static int collect(Buffer *buffer, const char *bytes, size_t size)
 {
@@ -175,6 +175,20 @@ static int execute(Parser *parser, Queue *input, size_t size, Error *error)
     return 0;
 }
 
+static int execute_head(Parser *parser, Queue *input, size_t size, Error *error)
+{
+    if (!parser->skips_fields) {
+        return execute(parser, input, size, error);
+    }
+    const char *bytes = queue_front(input);
+    size_t first_line = (size_t)((const char *)rawmemchr(bytes, '\n') + 1 - bytes);
+    if (execute(parser, input, first_line, error) < 0) {
+        return -1;
+    }
+    queue_drop(input, size - first_line - LINE_END_SIZE);
+    return execute(parser, input, LINE_END_SIZE, error);
+}
+
 /* Some servers read a leading zero as octal, and some keep the length in a signed number. */
 static int tidy_length(const Parser *parser, Head *head, Error *error)
 {
@@ -266,9 +280,9 @@ ParseResult parser_read_head(Parser *parser, Queue *input, Head *head, Error *er
     parser->is_head_read = false;
     parser->is_in_trailers = false;
     parser->is_complete = false;
-    if (check_first_line(parser, input, error) < 0 || execute(parser, input, size, error) < 0 ||
-        describe_head(parser, head, error) < 0 || tidy_length(parser, head, error) < 0 ||
-        choose_body(parser, head, error) < 0) {
+    if (check_first_line(parser, input, error) < 0 ||
+        execute_head(parser, input, size, error) < 0 || describe_head(parser, head, error) < 0 ||
+        tidy_length(parser, head, error) < 0 || choose_body(parser, head, error) < 0) {
         return PARSE_FAILED;
     }
     return PARSE_DONE;

@@ -14,11 +14,12 @@
 
 typedef enum { BODY_NONE, BODY_SIZED, BODY_CHUNKED, BODY_UNTIL_CLOSE } BodyKind;
 
-/* Set `is_for_responses`, and zero the rest. */
+/* Set the first two fields, and zero the rest. */
 typedef struct {
     bool is_for_responses;
-    BodyKind body; /* of the last head. After a response to HEAD, the caller sets BODY_NONE */
-    uint64_t left; /* of a sized body */
+    bool skips_fields; /* as for the answer to CONNECT, whose lengths must be ignored */
+    BodyKind body;     /* of the last head. After a response to HEAD, the caller sets BODY_NONE */
+    uint64_t left;     /* of a sized body */
 
     llhttp_t llhttp;
     size_t scanned; /* how much of a head that is not whole has been looked at */

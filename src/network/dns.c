@@ -40,21 +40,57 @@ static DnsCode read_name(Reader *reader, Host *name)
     return is_host ? DNS_NO_ERROR : DNS_NO_SUCH_NAME;
 }
 
-/* The record that follows the question, if it is that of RFC 6891. Its options are all optional. */
-static void read_edns(Reader *reader, DnsQuestion *question)
+static void skip_name(Reader *reader)
 {
-    uint32_t owner = reader_number(reader, 1);
+    uint32_t length = reader_number(reader, 1);
+    for (; length > 0 && length <= NS_MAXLABEL; length = reader_number(reader, 1)) {
+        reader_bytes(reader, length);
+    }
+    if (length > 0) {
+        reader_number(reader, 1); /* the rest of a pointer */
+        reader->failed = reader->failed || length < NS_CMPRSFLGS;
+    }
+}
+
+/* Only the record of RFC 6891 matters, and its options are all optional. Returns a fault's code. */
+static DnsCode read_record(Reader *reader, DnsQuestion *question, bool is_addition)
+{
+    size_t before = reader->left;
+    skip_name(reader);
+    bool is_of_root = before - reader->left == 1;
     uint32_t type = reader_number(reader, 2);
     reader_number(reader, 2); /* the largest answer, which is never below 512 */
     reader_number(reader, 1); /* the upper part of a code */
     uint32_t version = reader_number(reader, 1);
-    question->edns_flags = (uint16_t)reader_number(reader, 2);
+    uint32_t flags = reader_number(reader, 2);
     reader_bytes(reader, reader_number(reader, 2));
-
-    question->has_edns = !reader->failed && owner == 0 && type == ns_t_opt;
-    if (question->has_edns && version != 0) {
-        question->code = DNS_BAD_VERSION;
+    if (reader->failed || type != ns_t_opt) {
+        return reader->failed ? DNS_MALFORMED : DNS_NO_ERROR;
     }
+
+    bool is_in_place = is_addition && is_of_root && !question->has_edns;
+    question->has_edns = true;
+    question->edns_flags = (uint16_t)flags;
+    if (!is_in_place) {
+        return DNS_MALFORMED;
+    }
+    return version == 0 ? DNS_NO_ERROR : DNS_BAD_VERSION;
+}
+
+static DnsCode read_question(Reader *reader, DnsQuestion *question)
+{
+    const unsigned char *text = reader->next;
+    DnsCode code = read_name(reader, &question->name);
+    uint32_t type = reader_number(reader, 2);
+    uint32_t class = reader_number(reader, 2);
+    if (code == DNS_MALFORMED || reader->failed) {
+        reader->failed = true;
+        return DNS_MALFORMED;
+    }
+    question->wants_ipv4 = type == ns_t_a || type == ns_t_any;
+    question->text = text;
+    question->size = (size_t)(reader->next - text);
+    return class == ns_c_in ? code : DNS_NOT_IMPLEMENTED;
 }
 
 bool question_parse(DnsQuestion *question, const void *message, size_t size)
@@ -64,27 +100,26 @@ bool question_parse(DnsQuestion *question, const void *message, size_t size)
     question->id = (uint16_t)reader_number(&reader, 2);
     question->flags = (uint16_t)reader_number(&reader, 2);
     uint32_t count = reader_number(&reader, 2);
-    reader_bytes(&reader, 2 * sizeof(uint16_t));
+    uint32_t others = reader_number(&reader, 2); /* answers */
+    others += reader_number(&reader, 2);         /* and authorities */
     uint32_t additions = reader_number(&reader, 2);
     if (reader.failed || (question->flags & FLAG_RESPONSE)) {
         return false;
     }
 
-    const unsigned char *text = reader.next;
-    DnsCode code = read_name(&reader, &question->name);
-    uint32_t type = reader_number(&reader, 2);
-    uint32_t class = reader_number(&reader, 2);
-    if (count != 1 || code == DNS_MALFORMED || reader.failed) {
-        return true;
+    if (count == 1) {
+        question->code = read_question(&reader, question);
     }
-
-    bool is_query = !(question->flags & FLAGS_OF_OPERATION) && class == ns_c_in;
-    question->code = is_query ? code : DNS_NOT_IMPLEMENTED;
-    question->wants_ipv4 = type == ns_t_a;
-    question->text = text;
-    question->size = (size_t)(reader.next - text);
-    if (additions > 0) {
-        read_edns(&reader, question);
+    for (uint32_t i = 0; count > 1 && i < count && !reader.failed; i++) {
+        skip_name(&reader);
+        reader_bytes(&reader, NS_QFIXEDSZ);
+    }
+    if (question->flags & FLAGS_OF_OPERATION) {
+        question->code = DNS_NOT_IMPLEMENTED;
+    }
+    for (uint32_t i = 0; i < others + additions && !reader.failed; i++) {
+        DnsCode fault = read_record(&reader, question, i >= others);
+        question->code = fault == DNS_NO_ERROR ? question->code : fault;
     }
     return true;
 }

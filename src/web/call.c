@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -207,21 +206,11 @@ void call_write_head(Call *call, int64_t length)
     write_head(&call->wire->output, reply);
 }
 
-static void set_date(Head *reply)
-{
-    char date[sizeof "Sun, 06 Nov 1994 08:49:37 GMT"];
-    struct tm parts;
-    if (gmtime_r(&(time_t){clock_wall() / SECOND}, &parts) &&
-        strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", &parts) > 0) {
-        head_set(reply, "Date", date);
-    }
-}
-
 void call_begin_reply(Call *call, int status, const char *type, int64_t length)
 {
     Head *reply = &call->reply;
     reply->status = status;
-    set_date(reply);
+    head_set_date(reply);
     set_unless_given(reply, "WWW-Authenticate", status == STATUS_UNAUTHORIZED ? "Bearer" : NULL);
     set_unless_given(reply, "Content-Type", type);
     set_unless_given(reply, "Cache-Control", "no-store");

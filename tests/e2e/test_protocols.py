@@ -307,7 +307,7 @@ def test_a_server_can_speak_first_through_the_proxy(user, tcp, proxy):
     assert proxy.entries() == ["CONNECT tcp.test:25"]
 
 
-def test_a_proxys_interim_answer_is_passed_over(user, tcp):
+def test_a_proxys_interim_answer_and_lengths_are_passed_over(user, tcp):
     code = "import socket; print(socket.create_connection(('tcp.test', 25)).makefile().readline())"
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
         listener.settimeout(PATIENCE)
@@ -316,7 +316,8 @@ def test_a_proxys_interim_answer_is_passed_over(user, tcp):
                           *PASSED.flags(user, "tcp.test:25", network={"proxy": url}))
         with listener.accept()[0] as broker:
             assert broker.recv(4096).startswith(b"CONNECT tcp.test:25 ")
-            broker.sendall(b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\n\r\nhello\n")
+            broker.sendall(b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 200 OK\r\n"
+                           b"Content-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\nhello\n")
             assert run.result().stdout == "hello\n\n"
 
 

@@ -79,6 +79,44 @@ TEST(edns_is_answered_in_kind_and_a_later_version_is_refused)
     }
 }
 
+#define COUNTING(questions, answers, additions) "id\1\0\0" questions "\0" answers "\0\0\0" additions
+#define OPTIONS "\0\0\x29\4\xd0\0\0\0\0\0\0"
+#define OTHER_RECORD "\1y\xc0\x0c" IPV4 "\0\0\0\0\0\1z"
+
+TEST(edns_is_found_among_other_records_and_may_come_only_once)
+{
+    static const struct {
+        Bytes message;
+        DnsCode code;
+        bool has_edns;
+    } cases[] = {
+        {BYTES(COUNTING("\1", "\1", "\2") NAME IPV4 OTHER_RECORD OTHER_RECORD OPTIONS),
+         DNS_NO_ERROR, true},
+        {BYTES(COUNTING("\1", "\0", "\1") NAME IPV4 OTHER_RECORD), DNS_NO_ERROR, false},
+        {BYTES(COUNTING("\1", "\0", "\2") NAME IPV4 OPTIONS OPTIONS), DNS_MALFORMED, true},
+        {BYTES(COUNTING("\1", "\1", "\0") NAME IPV4 OPTIONS), DNS_MALFORMED, true},
+        {BYTES(COUNTING("\1", "\0", "\1") NAME IPV4 "\1y" OPTIONS), DNS_MALFORMED, true},
+        {BYTES(COUNTING("\1", "\0", "\1") NAME IPV4 "\0\0\x29"), DNS_MALFORMED, false},
+        {BYTES(COUNTING("\0", "\0", "\1") OPTIONS), DNS_MALFORMED, true},
+        {BYTES(COUNTING("\2", "\0", "\1") NAME IPV4 NAME IPV4 OPTIONS), DNS_MALFORMED, true},
+        {BYTES("id\x10\0\0\0\0\0\0\0\0\0"), DNS_NOT_IMPLEMENTED, false},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        DnsQuestion question;
+        assert_true(question_parse(&question, cases[i].message.data, cases[i].message.size));
+        assert_int_equal(question.code, cases[i].code);
+        assert_int_equal(question.has_edns, cases[i].has_edns);
+    }
+}
+
+TEST(a_question_for_any_type_gets_the_address)
+{
+    static const char query[] = HEADER NAME "\0\xff\0\1";
+    DnsQuestion question;
+    assert_true(question_parse(&question, query, sizeof query - 1));
+    assert_true(question.code == DNS_NO_ERROR && question.wants_ipv4);
+}
+
 TEST(a_cut_question_is_malformed_and_a_response_gets_no_answer)
 {
     char query[] = HEADER NAME IPV4;
@@ -158,6 +196,8 @@ int main(void)
         cmocka_unit_test(an_answer_repeats_the_question_and_gives_one_address),
         cmocka_unit_test(any_other_question_gets_a_code_and_no_address),
         cmocka_unit_test(edns_is_answered_in_kind_and_a_later_version_is_refused),
+        cmocka_unit_test(edns_is_found_among_other_records_and_may_come_only_once),
+        cmocka_unit_test(a_question_for_any_type_gets_the_address),
         cmocka_unit_test(a_cut_question_is_malformed_and_a_response_gets_no_answer),
         cmocka_unit_test(labels_and_names_have_their_limits),
         cmocka_unit_test(each_name_has_its_own_address_and_refused_names_leave_room_for_the_rest),

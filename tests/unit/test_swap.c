@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "broker/http2_session.h"
 #include "broker/swap.h"
 #include "http/base64.h"
 
@@ -58,6 +59,20 @@ TEST(a_value_is_encoded_for_basic_and_the_query_and_is_never_in_the_path)
     assert_string_equal(request.target, "/" FIRST "?key=a%26b%2Fc&x");
 }
 
+/* Else the size of a later request would tell whether one of its fields guessed the value. */
+TEST(http2_never_indexes_a_field_that_holds_a_value)
+{
+    AUTO_HEAD Head request = {.target = text_copy("/")};
+    head_set(&request, "x-key", FIRST);
+    head_set(&request, "x-other", "a");
+    swap_placeholders(&KEYRING, 3, &request);
+
+    CLEANUP(field_list_done) FieldList list = {0};
+    field_list_fill(&list, &request, NULL);
+    assert_int_equal(list.items[0].flags, NGHTTP2_NV_FLAG_NO_INDEX);
+    assert_int_equal(list.items[1].flags, NGHTTP2_NV_FLAG_NONE);
+}
+
 TEST(base64_is_read_back_and_only_when_it_is_exact)
 {
     static const char *const pieces[] = {"a", "\xff", "\xfb", " ", NULL};
@@ -83,6 +98,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_named_secrets_are_swapped_and_not_in_public_fields),
         cmocka_unit_test(a_value_is_encoded_for_basic_and_the_query_and_is_never_in_the_path),
+        cmocka_unit_test(http2_never_indexes_a_field_that_holds_a_value),
         cmocka_unit_test(base64_is_read_back_and_only_when_it_is_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
