@@ -226,10 +226,10 @@ class Server:
 
 
 @contextmanager
-def serving(as_root, *flags):
+def serving(as_root, *flags, kind=Server):
     """A server on a machine of its own."""
     with open_host(as_root) as host:
-        server = Server(host, *flags)
+        server = kind(host, *flags)
         try:
             yield server
         finally:

@@ -7,13 +7,13 @@ import os
 import signal
 import ssl
 import subprocess
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from host import PATIENCE, open_host
-from serving import Server, until
+from host import PATIENCE
+from serving import Server, serving, until
 
 ENVIRONMENT = "lab"
 
@@ -234,15 +234,8 @@ class FleetServer(Server):
         super().close()
 
 
-@contextmanager
-def serving_fleet(as_root, *flags):
-    """A server and its environment, with no worker yet."""
-    with open_host(as_root) as host:
-        server = FleetServer(host, *flags)
-        try:
-            yield server
-        finally:
-            server.close()
+# A server and its environment, with no worker yet.
+serving_fleet = partial(serving, kind=FleetServer)
 
 
 @pytest.fixture(scope="module", params=["root", "user"])
