@@ -4,7 +4,7 @@
 #include "e2b/operations.h"
 #include "e2b/site.h"
 #include "leases/filing.h"
-#include "web/fields.h"
+#include "web/protojson.h"
 #include "web/rpc.h"
 
 static const FieldRule PATH_FIELDS[] = {
@@ -32,7 +32,7 @@ static int answer_with_entry(Call *call, const char *verb, const char *path, con
 
 static int examine(Call *call, Error *error)
 {
-    if (fields_check(call->body, PATH_FIELDS, error) < 0) {
+    if (protojson_check(call->body, PATH_FIELDS, error) < 0) {
         return -1;
     }
     return answer_with_entry(call, VERB_STAT, text_or_empty(call, "path"), "", error);
@@ -40,7 +40,7 @@ static int examine(Call *call, Error *error)
 
 static int make_directory(Call *call, Error *error)
 {
-    if (fields_check(call->body, PATH_FIELDS, error) < 0) {
+    if (protojson_check(call->body, PATH_FIELDS, error) < 0) {
         return -1;
     }
     return answer_with_entry(call, VERB_MAKE_DIRECTORY, text_or_empty(call, "path"), "", error);
@@ -50,7 +50,7 @@ static int move(Call *call, Error *error)
 {
     static const FieldRule fields[] = {
         {"source", SHAPE_TEXT, false}, {"destination", SHAPE_TEXT, false}, {0}};
-    if (fields_check(call->body, fields, error) < 0) {
+    if (protojson_check(call->body, fields, error) < 0) {
         return -1;
     }
     const char *source = text_or_empty(call, "source");
@@ -63,7 +63,7 @@ static int move(Call *call, Error *error)
 
 static int remove_path(Call *call, Error *error)
 {
-    if (fields_check(call->body, PATH_FIELDS, error) < 0) {
+    if (protojson_check(call->body, PATH_FIELDS, error) < 0) {
         return -1;
     }
     const char *path = text_or_empty(call, "path");
@@ -79,7 +79,7 @@ static int remove_path(Call *call, Error *error)
 
 static int list(Call *call, Error *error)
 {
-    if (fields_check(call->body, PATH_FIELDS, error) < 0) {
+    if (protojson_check(call->body, PATH_FIELDS, error) < 0) {
         return -1;
     }
     AUTO_FREE char *account = rpc_account(call);

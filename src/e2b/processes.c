@@ -13,7 +13,7 @@
 #include "leases/tenure.h"
 #include "plan/environment.h"
 #include "web/credentials.h"
-#include "web/fields.h"
+#include "web/protojson.h"
 #include "web/rpc.h"
 
 enum { USUAL_COLUMNS = 80, USUAL_ROWS = 24, HIGHEST_STATUS = 255 };
@@ -96,8 +96,8 @@ static int read_size(const Call *call, Launch *launch, Error *error)
     static const FieldRule size_fields[] = {
         {"cols", SHAPE_COUNT, false}, {"rows", SHAPE_COUNT, false}, {0}};
     json_t *terminal = json_object_get(call->body, "pty");
-    if (fields_check(terminal, terminal_fields, error) < 0 ||
-        fields_check(json_object_get(terminal, "size"), size_fields, error) < 0) {
+    if (protojson_check(terminal, terminal_fields, error) < 0 ||
+        protojson_check(json_object_get(terminal, "size"), size_fields, error) < 0) {
         return -1;
     }
     int64_t columns = field_count(json_object_get(terminal, "size"), "cols", 0);
@@ -129,13 +129,6 @@ static void fill_command(Command *command, const json_t *process)
     }
 }
 
-static Nanoseconds read_time_limit(const Call *call)
-{
-    const char *text = call_header(call, "Connect-Timeout-Ms");
-    long long milliseconds = text ? strtoll(text, NULL, 10) : 0;
-    return milliseconds > 0 ? MIN(milliseconds, INT64_MAX / 2 / MILLISECOND) * MILLISECOND : 0;
-}
-
 static int start(Call *call, Error *error)
 {
     static const FieldRule fields[] = {
@@ -152,9 +145,10 @@ static int start(Call *call, Error *error)
         {"cwd", SHAPE_TEXT, false},
         {0},
     };
-    Launch launch = {.time_limit = read_time_limit(call), .watched = call->wire->socket};
-    if (fields_check(call->body, fields, error) < 0 ||
-        fields_check(json_object_get(call->body, "process"), process_fields, error) < 0 ||
+    Launch launch = {.watched = call->wire->socket};
+    if (rpc_read_timeout(call, &launch.time_limit, error) < 0 ||
+        protojson_check(call->body, fields, error) < 0 ||
+        protojson_check(json_object_get(call->body, "process"), process_fields, error) < 0 ||
         (json_object_get(call->body, "pty") && read_size(call, &launch, error) < 0)) {
         return -1;
     }
@@ -193,10 +187,9 @@ static pid_t find_by_tag(Call *call, const json_t *tag, Error *error)
 static pid_t give_order(Call *call, const Frame *order, Channel *tender, Error *error)
 {
     static const FieldRule fields[] = {{"process", SHAPE_OBJECT, true}, {0}};
-    static const FieldRule selector_fields[] = {
-        {"pid", SHAPE_COUNT, false}, {"tag", SHAPE_TEXT, false}, {0}};
-    if (fields_check(call->body, fields, error) < 0 ||
-        fields_check(json_object_get(call->body, "process"), selector_fields, error) < 0 ||
+    static const FieldRule selectors[] = {{"pid", SHAPE_COUNT, false}, {"tag", SHAPE_TEXT, false}};
+    if (protojson_check(call->body, fields, error) < 0 ||
+        protojson_check_choice(json_object_get(call->body, "process"), selectors, error) < 0 ||
         lease_refuse_quarantined(call->realm, &call->lease, error) < 0) {
         return -1;
     }
@@ -249,10 +242,14 @@ static int list(Call *call, Error *error)
 
 static int send_input(Call *call, Error *error)
 {
-    const json_t *input = json_object_get(call->body, "input");
-    const char *text = field_text(input, json_object_get(input, "pty") ? "pty" : "stdin");
+    static const FieldRule inlets[] = {{"stdin", SHAPE_TEXT, false}, {"pty", SHAPE_TEXT, false}};
+    json_t *input = json_object_get(call->body, "input");
+    if (protojson_check_choice(input, inlets, error) < 0) {
+        return -1;
+    }
+    const char *inlet = json_object_get(input, "pty") ? "pty" : "stdin";
     AUTO_FRAME Frame order = {.type = TENDER_INPUT};
-    if (!text || !base64_decode(&order.payload, text)) {
+    if (!protojson_read_bytes(input, inlet, &order.payload)) {
         return reject(error, STATUS_BAD_REQUEST, "input must have stdin or pty, in base64");
     }
     if (order.payload.size > TENDER_LARGEST_INPUT) {
@@ -268,9 +265,9 @@ static int close_input(Call *call, Error *error)
 
 static int send_signal(Call *call, Error *error)
 {
-    const char *name = field_text(call->body, "signal");
-    bool is_kill = name && text_equals(name, "SIGNAL_SIGKILL");
-    if (!is_kill && !(name && text_equals(name, "SIGNAL_SIGTERM"))) {
+    const json_t *signal = json_object_get(call->body, "signal");
+    bool is_kill = protojson_is_enum(signal, "SIGNAL_SIGKILL", SIGKILL);
+    if (!is_kill && !protojson_is_enum(signal, "SIGNAL_SIGTERM", SIGTERM)) {
         return reject(error, STATUS_BAD_REQUEST, "signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
     }
     return steer(call, &(Frame){.type = TENDER_SIGNAL, .value = is_kill ? SIGKILL : SIGTERM},
@@ -281,7 +278,7 @@ static int resize(Call *call, Error *error)
 {
     static const FieldRule fields[] = {{"pty", SHAPE_OBJECT, true}, {0}};
     Launch size = {0};
-    if (fields_check(call->body, fields, error) < 0 || read_size(call, &size, error) < 0) {
+    if (protojson_check(call->body, fields, error) < 0 || read_size(call, &size, error) < 0) {
         return -1;
     }
     uint32_t value = (uint32_t)size.columns << TENDER_COLUMNS_SHIFT | size.rows;

@@ -16,7 +16,7 @@
 #include "leases/tender.h"
 #include "leases/tenure.h"
 #include "web/credentials.h"
-#include "web/fields.h"
+#include "web/protojson.h"
 #include "web/roll.h"
 #include "web/rpc.h"
 
@@ -48,7 +48,7 @@ static int read_request(Call *call, const char **path, Buffer *options, Error *e
         {"allowNetworkMounts", SHAPE_FLAG, false},
         {0},
     };
-    if (fields_check(call->body, fields, error) < 0) {
+    if (protojson_check(call->body, fields, error) < 0) {
         return -1;
     }
     *path = field_text(call->body, "path") ? field_text(call->body, "path") : "";
@@ -220,7 +220,7 @@ static bool is_watcher(Channel *tender, const char *random)
 static int open_watcher(Call *call, Channel *tender, Error *error)
 {
     static const FieldRule fields[] = {{"watcherId", SHAPE_TEXT, true}, {0}};
-    if (fields_check(call->body, fields, error) < 0 ||
+    if (protojson_check(call->body, fields, error) < 0 ||
         lease_refuse_quarantined(call->realm, &call->lease, error) < 0) {
         return -1;
     }

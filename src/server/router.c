@@ -206,7 +206,10 @@ void router_serve(Call *call)
 
     const Operation *operation =
         read_query(call, &error) < 0 ? NULL : find_operation(call, is_inside, &error);
-    if (!operation || perform(call, operation, &error) < 0) {
-        refuse_in(call, operation ? operation->dialect : DIALECT_PLAIN, &error);
+    if (!operation) {
+        bool is_unknown = error_status(&error) == STATUS_UNSUPPORTED;
+        refuse_in(call, is_unknown ? rpc_recognize(call) : DIALECT_PLAIN, &error);
+    } else if (perform(call, operation, &error) < 0) {
+        refuse_in(call, operation->dialect, &error);
     }
 }

@@ -5,6 +5,7 @@ server_sources += files(
   'inflow.c',
   'multipart.c',
   'paging.c',
+  'protojson.c',
   'query.c',
   'roll.c',
   'rpc.c',

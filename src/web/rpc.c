@@ -8,7 +8,18 @@
 
 #define TYPE_STREAM "application/connect+json"
 
-enum { FLAG_PLAIN = 0, FLAG_LAST = 2, USUAL_INTERVAL_SECONDS = 90 };
+enum { FLAG_PLAIN = 0, FLAG_COMPRESSED = 1, FLAG_LAST = 2 };
+enum { USUAL_INTERVAL_SECONDS = 90, MOST_TIMEOUT_DIGITS = 10 };
+
+static int refuse_compression(const Call *call, const char *header, Error *error)
+{
+    const char *coding = call_header(call, header);
+    if (coding && *coding && strcasecmp(coding, "identity") != 0) {
+        return reject(error, STATUS_UNSUPPORTED, "the only %s that is supported is identity",
+                      header);
+    }
+    return 0;
+}
 
 int rpc_read_request(Call *call, bool is_stream, Error *error)
 {
@@ -17,7 +28,9 @@ int rpc_read_request(Call *call, bool is_stream, Error *error)
         return reject(error, STATUS_WRONG_TYPE, "Content-Type must be %s", wanted);
     }
     if (!is_stream) {
-        return call_read_json(call, error);
+        return refuse_compression(call, "Content-Encoding", error) < 0
+                   ? -1
+                   : call_read_json(call, error);
     }
 
     AUTO_QUEUE Queue content = {0};
@@ -27,11 +40,36 @@ int rpc_read_request(Call *call, bool is_stream, Error *error)
     Reader reader = reader_over(queue_front(&content), queue_size(&content));
     uint32_t flags = reader_number(&reader, 1);
     uint32_t size = reader_u32(&reader);
+    if (flags == FLAG_COMPRESSED &&
+        refuse_compression(call, "Connect-Content-Encoding", error) < 0) {
+        return -1;
+    }
     if (reader.failed || flags != FLAG_PLAIN || size != reader.left) {
         return reject(error, STATUS_BAD_REQUEST,
                       "the body must be one frame that is not compressed");
     }
     return call_take_json(call, (const char *)reader.next, size, error);
+}
+
+int rpc_read_timeout(const Call *call, Nanoseconds *timeout, Error *error)
+{
+    const char *text = call_header(call, "Connect-Timeout-Ms");
+    size_t digits = text ? strspn(text, "0123456789") : 0;
+    if (text && (digits == 0 || digits > MOST_TIMEOUT_DIGITS || text[digits])) {
+        return reject(error, STATUS_BAD_REQUEST,
+                      "Connect-Timeout-Ms must be a whole number of at most %d digits",
+                      MOST_TIMEOUT_DIGITS);
+    }
+    *timeout = text ? strtoll(text, NULL, 10) * MILLISECOND : 0;
+    return 0;
+}
+
+Dialect rpc_recognize(const Call *call)
+{
+    if (head_has_type(&call->request, TYPE_STREAM)) {
+        return DIALECT_RPC_STREAM;
+    }
+    return call_header(call, "Connect-Protocol-Version") ? DIALECT_RPC : DIALECT_PLAIN;
 }
 
 static int send_frame(Call *call, char flags, json_t *message, Error *error)

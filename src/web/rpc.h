@@ -1,10 +1,16 @@
 /* The Connect protocol with JSON, as E2B's clients speak it to a sandbox. */
 #pragma once
 
-#include "web/call.h"
+#include "web/operation.h"
 
 /* Sets `body`, from plain JSON or from the one frame that opens a stream. */
 int rpc_read_request(Call *call, bool is_stream, Error *error);
+
+/* From Connect-Timeout-Ms. It is 0 if there is none. */
+int rpc_read_timeout(const Call *call, Nanoseconds *timeout, Error *error);
+
+/* The dialect that a request speaks, by its own head: for a method that Cordon does not have. */
+Dialect rpc_recognize(const Call *call);
 
 /* Sends one message of a stream, and takes it over. */
 int rpc_send(Call *call, json_t *message, Error *error);

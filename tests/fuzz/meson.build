@@ -28,6 +28,7 @@ parsers = [
   'policy',
   'portable',
   'profile',
+  'protojson',
   'proxy',
   'push',
   'query',
@@ -55,7 +56,9 @@ other_sources = ferry_sources + files(
   '../../src/leases/status.c',
   '../../src/leases/template_names.c',
   '../../src/link/websocket.c',
+  '../../src/web/fields.c',
   '../../src/web/multipart.c',
+  '../../src/web/protojson.c',
   '../../src/web/query.c',
 )
 parsing = declare_dependency(
