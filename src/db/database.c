@@ -1,6 +1,7 @@
 #include "db/database.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/durability.h"
@@ -8,9 +9,11 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "db/schema.h"
+#include "db/statements.h"
 
 #define DATABASE_NAME "cordon.db"
-#define BUSY_PAUSE MILLISECOND
+#define FIRST_BUSY_PAUSE (50 * MICROSECOND)
+#define LONGEST_BUSY_PAUSE MILLISECOND
 
 enum { MOST_BUSY_PAUSES = 20000, LONGEST_TIDY_LOG = 256 * 1024 };
 
@@ -33,7 +36,7 @@ int database_execute(State *state, const char *sql, Error *error)
 static int pause_while_busy(void *context, int attempts)
 {
     (void)context;
-    clock_sleep(BUSY_PAUSE);
+    clock_sleep(MIN(FIRST_BUSY_PAUSE * (attempts + 1), LONGEST_BUSY_PAUSE));
     return attempts < MOST_BUSY_PAUSES;
 }
 
@@ -134,6 +137,7 @@ int database_connect(State *state, Error *error)
 
 void database_disconnect(State *state)
 {
+    statements_drop(state->database);
     sqlite3_close(state->database);
     state->database = NULL;
 }
@@ -238,13 +242,13 @@ int query_prepare(Query *query, State *state, const char *sql, Error *error)
     }
 
     *query = (Query){.state = state};
-    query->status = sqlite3_prepare_v2(state->database, sql, -1, &query->statement, NULL);
+    query->status = statement_take(state->database, sql, &query->statement);
     return query->status == SQLITE_OK ? 0 : fail_database(state, error);
 }
 
 void query_done(Query *query)
 {
-    sqlite3_finalize(query->statement);
+    statement_put_back(query->statement);
     *query = (Query){0};
 }
 

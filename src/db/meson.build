@@ -18,6 +18,7 @@ core_sources += files(
   'sealing.c',
   'stages.c',
   'state.c',
+  'statements.c',
   'trust.c',
   'vault.c',
   'volumes.c',

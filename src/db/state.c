@@ -7,6 +7,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "db/database.h"
 
 /* Above the locks of the trust stores. */
 #define FIRST_OCCUPANCY_LOCK ((off_t)1 << 60)
@@ -108,7 +109,7 @@ int state_open(State *state, Error *error)
 void state_close(State *state)
 {
     if (state->path) {
-        sqlite3_close(state->database);
+        database_disconnect(state);
         close_fd(&state->locks);
         close_fd(&state->directory);
         free(state->path);
