@@ -282,6 +282,11 @@ static int stand_down(Post *post, int result, Error *error)
     result = sandbox_finish(sandbox, 0, &failure);
     state_release_all(sandbox->state);
     dismiss_clients(post, result < 0 ? &failure : NULL);
+
+    /* After a kill comes the removal of its files, which folds the log anyway. */
+    if (!post->is_abrupt) {
+        database_tidy(sandbox->state);
+    }
     return result;
 }
 

@@ -223,6 +223,7 @@ int post_watch(Post *post, int listener, int signals, Error *error)
     State *state = post->sandbox->state;
     while (!post->is_stopping) {
         if (has_passed(end_of_connection(post))) {
+            database_tidy(state);
             database_disconnect(state);
             malloc_trim(0);
         }

@@ -89,8 +89,10 @@ int record_start(State *state, const Task *task, const Plan *plan, Outcome *outc
         .detail = detail,
     };
 
-    /* Here, since the sandbox is being built meanwhile and the wait for the disk costs least. */
-    database_tidy(state);
+    /* The sandbox is being built meanwhile. A warden has a better time: when nobody waits for it. */
+    if (stage->command) {
+        database_tidy(state);
+    }
     if (database_begin(state, error) < 0 ||
         database_end(state, write_start(state, task, &start, stage, decision, error), error) < 0) {
         return fail_within(error, "cannot write the audit log, so nothing was run");
