@@ -50,15 +50,18 @@ static int reject_start(const Frame *frame, Error *error)
     return reject_as(error, number == EAGAIN ? STATUS_TOO_MANY : STATUS_BAD_REQUEST);
 }
 
-static pid_t submit(Channel *contact, Frame order, const Command *command, int watched,
-                    Error *error)
+static int submit(const Channel *contact, Frame order, const Command *command, Error *error)
 {
     command_encode(command, &order.payload);
     int result = channel_send(contact->socket, &order, error);
     buffer_done(&order.payload);
+    return result;
+}
 
+pid_t inside_await_start(Channel *contact, int watched, Error *error)
+{
     AUTO_BUFFER Buffer note = {0};
-    while (result == 0) {
+    for (int result = 0; result == 0;) {
         AUTO_FRAME Frame frame = {0};
         result = inside_await_frame(contact, watched, 0, &frame, error);
         if (frame.type == MESSAGE_STARTED) {
@@ -78,20 +81,29 @@ static pid_t submit(Channel *contact, Frame order, const Command *command, int w
     return -1;
 }
 
-pid_t inside_execute(Channel *contact, const Command *command, const CommandStreams *streams,
-                     int watched, Error *error)
+int inside_submit(const Channel *contact, const Command *command, const CommandStreams *streams,
+                  Error *error)
 {
     Frame order = {.type = MESSAGE_EXEC,
                    .value = streams->is_terminal ? STDIN_FILENO : NO_TERMINAL,
                    .fds = {streams->input, streams->output, streams->errors},
                    .fd_count = FRAME_MOST_FDS};
-    return submit(contact, order, command, watched, error);
+    return submit(contact, order, command, error);
+}
+
+pid_t inside_execute(Channel *contact, const Command *command, const CommandStreams *streams,
+                     int watched, Error *error)
+{
+    return inside_submit(contact, command, streams, error) < 0
+               ? -1
+               : inside_await_start(contact, watched, error);
 }
 
 int inside_decide(Channel *contact, const Command *command, int watched, Error *error)
 {
     Frame order = {.type = MESSAGE_EXEC, .value = DECIDE_ONLY};
-    return submit(contact, order, command, watched, error);
+    return submit(contact, order, command, error) < 0 ? -1
+                                                      : inside_await_start(contact, watched, error);
 }
 
 void command_streams_done(CommandStreams *streams)

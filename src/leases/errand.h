@@ -36,6 +36,11 @@ int inside_open_pipes(Errand *errand, bool has_input, CommandStreams *far_ends, 
 pid_t inside_execute(Channel *contact, const Command *command, const CommandStreams *streams,
                      int watched, Error *error);
 
+/* Its two halves. */
+int inside_submit(const Channel *contact, const Command *command, const CommandStreams *streams,
+                  Error *error);
+pid_t inside_await_start(Channel *contact, int watched, Error *error);
+
 /* Has it decided and logged, and starts nothing. Returns the caller's number: deputy/roll.h. */
 int inside_decide(Channel *contact, const Command *command, int watched, Error *error);
 

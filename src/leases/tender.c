@@ -25,7 +25,29 @@ static int add_first_peer(Charge *charge, Channel *listener, Error *error)
     return 0;
 }
 
-/* Until the fork the contact is ours alone, so a failure ends the command too. */
+/* Returns our end of its cue. */
+static int fork_tender(Charge *charge, Error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        return fail_errno(error, "cannot start the command's tender");
+    }
+    AUTO_CLOSE int cue = ends[0];
+    charge->cue = ends[1];
+    pid_t tender = fork();
+    if (tender == 0) {
+        setsid();
+        tending_run(charge);
+        _exit(EXIT_SUCCESS);
+    }
+    close_fd(&charge->cue);
+    return tender < 0 ? fail_errno(error, "cannot start the command's tender") : take_fd(&cue);
+}
+
+/*
+ * The tender is forked while the guest starts the command. Without its cue it lets go of the
+ * contact as we do, so a failure ends the command too.
+ */
 static pid_t launch_here(Realm *realm, const Lease *lease, const Launch *launch, Channel *listener,
                          Error *error)
 {
@@ -34,17 +56,18 @@ static pid_t launch_here(Realm *realm, const Lease *lease, const Launch *launch,
         return -1;
     }
     charge.directory = open_desk(realm, lease);
-    if (charge_begin(&charge, launch, error) < 0 ||
+    if (charge_submit(&charge, launch, error) < 0 ||
         (listener && add_first_peer(&charge, listener, error) < 0)) {
         return -1;
     }
-    pid_t tender = fork();
-    if (tender == 0) {
-        setsid();
-        tending_run(&charge);
-        _exit(EXIT_SUCCESS);
+    AUTO_CLOSE int cue = fork_tender(&charge, error);
+    if (cue < 0 || charge_await_start(&charge, launch, error) < 0) {
+        return -1;
     }
-    return tender < 0 ? fail_errno(error, "cannot start the command's tender") : charge.pid;
+    if (send(cue, &charge.pid, sizeof charge.pid, MSG_NOSIGNAL) < 0) {
+        return fail_errno(error, "cannot start the command's tender");
+    }
+    return charge.pid;
 }
 
 pid_t tender_launch(Realm *realm, const Lease *lease, const Launch *launch, Channel *listener,

@@ -68,44 +68,42 @@ static int require_room(int directory, Error *error)
     return 0;
 }
 
-static int start_command(Charge *charge, const Launch *launch, Error *error)
+int charge_submit(Charge *charge, const Launch *launch, Error *error)
 {
+    charge->is_terminal = launch->columns > 0;
+    charge->notes = launch->notes;
+    charge->ends_at_exit = launch->ends_at_exit;
+    charge->inlet = launch->inlet;
+    charge->time_limit = launch->time_limit;
+    if (require_room(charge->directory, error) < 0) {
+        return -1;
+    }
+
     AUTO_COMMAND_STREAMS CommandStreams streams = COMMAND_STREAMS_NONE;
     Errand *errand = &charge->errand;
     int result = charge->is_terminal
                      ? open_terminal(errand, launch, &streams, error)
                      : inside_open_pipes(errand, launch->has_input, &streams, error);
-    if (result < 0) {
+    if (result < 0 || inside_submit(&errand->contact, launch->command, &streams, error) < 0) {
         return -1;
     }
-    charge->pid =
-        inside_execute(&errand->contact, launch->command, &streams, launch->watched, error);
-    charge->ends_at_exit = launch->ends_at_exit;
-    charge->inlet = launch->inlet;
-    charge->deadline = launch->time_limit ? clock_steady() + launch->time_limit : 0;
-    return charge->pid < 0 ? -1 : 0;
+    charge->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return charge->listener < 0 ? fail_errno(error, "cannot listen for the command's clients") : 0;
 }
 
-static int listen_for_peers(Charge *charge, Error *error)
+int charge_await_start(Charge *charge, const Launch *launch, Error *error)
 {
+    charge->pid = inside_await_start(&charge->errand.contact, launch->watched, error);
+    if (charge->pid < 0) {
+        return -1;
+    }
     struct sockaddr_un address = address_in(charge->directory, charge->pid);
     unlink(address.sun_path);
-    charge->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (bind(charge->listener, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(charge->listener, SOMAXCONN) < 0) {
         return fail_errno(error, "cannot listen for the command's clients");
     }
     return 0;
-}
-
-int charge_begin(Charge *charge, const Launch *launch, Error *error)
-{
-    charge->is_terminal = launch->columns > 0;
-    charge->notes = launch->notes;
-    if (require_room(charge->directory, error) < 0 || start_command(charge, launch, error) < 0) {
-        return -1;
-    }
-    return listen_for_peers(charge, error);
 }
 
 void charge_done(Charge *charge)
@@ -114,6 +112,7 @@ void charge_done(Charge *charge)
     close_fd(&charge->directory);
     close_fd(&charge->listener);
     close_fd(&charge->first_peer);
+    close_fd(&charge->cue);
 }
 
 static bool connect_in(int directory, pid_t pid, Channel *tender)

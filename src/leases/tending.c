@@ -30,9 +30,10 @@ typedef struct {
     Peer peers[MOST_PEERS];
     size_t peer_count;
     Queue input;
-    int signal;     /* the last that it was sent */
-    int status;     /* -1 until the command has exited */
-    Buffer remarks; /* Cordon's own, which follow the command's output */
+    Nanoseconds deadline; /* steady time; or 0 */
+    int signal;           /* the last that it was sent */
+    int status;           /* -1 until the command has exited */
+    Buffer remarks;       /* Cordon's own, which follow the command's output */
     bool has_ended;
     Nanoseconds leaves; /* steady time; 0 until then */
 } Tender;
@@ -273,7 +274,7 @@ static void end(Tender *tender)
     pass_input(tender);
 
     tender->has_ended = true;
-    tender->charge.deadline = 0;
+    tender->deadline = 0;
     tender->leaves = clock_steady() + LINGER;
     for (size_t i = 0; i < tender->peer_count; i++) {
         if (tender->peers[i].listens) {
@@ -309,7 +310,7 @@ static void wait_for_events(const Tender *tender, struct pollfd *watched)
         watched[WATCH_PEERS + i] = (struct pollfd){
             peer->channel.socket, queue_size(&peer->output) ? POLLIN | POLLOUT : POLLIN, 0};
     }
-    Nanoseconds due = tender->has_ended ? clock_steady() + SECOND : tender->charge.deadline;
+    Nanoseconds due = tender->has_ended ? clock_steady() + SECOND : tender->deadline;
     poll(watched, WATCH_PEERS + tender->peer_count, clock_poll_timeout(due));
 }
 
@@ -348,8 +349,8 @@ static void turn(Tender *tender)
         take_peer(tender);
     }
 
-    if (tender->charge.deadline && clock_steady() >= tender->charge.deadline) {
-        tender->charge.deadline = 0;
+    if (tender->deadline && clock_steady() >= tender->deadline) {
+        tender->deadline = 0;
         send_signal(tender, SIGKILL);
     }
     if (!tender->has_ended && is_over(tender)) {
@@ -365,15 +366,28 @@ static bool may_leave(const Tender *tender)
             faccessat(tender->charge.directory, tender->name, F_OK, 0) < 0);
 }
 
+static bool await_cue(Charge *charge)
+{
+    AUTO_CLOSE int cue = take_fd(&charge->cue);
+    return cue < 0 ||
+           TEMP_FAILURE_RETRY(read(cue, &charge->pid, sizeof charge->pid)) == sizeof charge->pid;
+}
+
 void tending_run(const Charge *charge)
 {
     const Errand *errand = &charge->errand;
-    const int kept[] = {errand->contact.socket, errand->input,    errand->output,    errand->errors,
-                        charge->directory,      charge->listener, charge->first_peer};
+    const int kept[] = {errand->contact.socket, errand->input,     errand->output,
+                        errand->errors,         charge->directory, charge->listener,
+                        charge->first_peer,     charge->cue};
     close_all_but(kept, LENGTH(kept));
 
     static Tender tender;
-    tender = (Tender){.charge = *charge, .name = text_format("%d", charge->pid), .status = -1};
+    tender = (Tender){.charge = *charge, .status = -1};
+    if (!await_cue(&tender.charge)) {
+        return;
+    }
+    tender.name = text_format("%d", tender.charge.pid);
+    tender.deadline = charge->time_limit ? clock_steady() + charge->time_limit : 0;
     add_peer(&tender, charge->first_peer, true);
     while (!may_leave(&tender)) {
         turn(&tender);

@@ -7,7 +7,8 @@ typedef struct {
     Errand errand; /* with a terminal, `input` and `output` are its master, and `errors` is -1 */
     bool is_terminal;
     pid_t pid;
-    Nanoseconds deadline; /* steady time; or 0 */
+    int cue; /* a socket on which `pid` is still to come, if the command does start; or -1 */
+    Nanoseconds time_limit; /* or 0 */
     const json_t *notes;
     int directory; /* in which `listener` has the process's number for a name */
     int listener;

@@ -104,7 +104,8 @@ int verb_launch(Summons *summons, Error *error)
     }
     Launch launch = read_launch(summons, &command);
     charge.directory = tender_desk_open(&summons->state, &summons->id);
-    if (is_running < 0 || charge_begin(&charge, &launch, error) < 0) {
+    if (is_running < 0 || charge_submit(&charge, &launch, error) < 0 ||
+        charge_await_start(&charge, &launch, error) < 0) {
         return refuse(summons, error);
     }
 
