@@ -113,7 +113,7 @@ def lives(client: Client, runs: int, counts_kill: bool, pause: float) -> Sampler
     def sample() -> list[float]:
         times = [live() for _ in range(runs)]
         # The server removes these and refills its pool meanwhile, which must not slow the peer.
-        time.sleep(6 * PAUSE)
+        time.sleep(8 * PAUSE)
         return times
 
     return sample

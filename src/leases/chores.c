@@ -37,19 +37,26 @@ static bool is_outdated(State *top, const Lease *spare, const Tenant *tenant)
            spare->due <= clock_wall() || lease_is_lost(top, spare);
 }
 
-static bool is_pool_due(State *top, const Tenant *tenant)
+/* A start takes the processors from requests, so it waits for a lull while half of the pool lasts.
+ */
+static bool is_pool_due(State *top, const Tenant *tenant, size_t *expected)
 {
     AUTO_ENTRIES Entries spares = {0};
     Error ignored;
-    bool is_due = entries_list(top, KIND_SPARE, tenant->name, &spares, &ignored) == 0 &&
-                  (int64_t)spares.count < tenant_allowance(tenant, ALLOWANCE_POOL);
+    if (entries_list(top, KIND_SPARE, tenant->name, &spares, &ignored) < 0) {
+        return false;
+    }
+    size_t size = (size_t)tenant_allowance(tenant, ALLOWANCE_POOL);
+    bool is_lull = spares.count >= *expected;
+    bool is_due = spares.count < size && (is_lull || 2 * spares.count < size);
     for (size_t i = 0; i < spares.count; i++) {
         is_due = is_due || is_outdated(top, &spares.items[i], tenant);
     }
+    *expected = is_due ? size : spares.count;
     return is_due;
 }
 
-bool chore_is_due(State *top, const Tenant *tenant, Chore chore)
+bool chore_is_due(State *top, const Tenant *tenant, Chore chore, size_t *memo)
 {
     if (tenant_is_leaving(tenant)) {
         return false;
@@ -60,7 +67,7 @@ bool chore_is_due(State *top, const Tenant *tenant, Chore chore)
     case CHORE_REMOVE:
         return has_due(top, KIND_REMAINS, tenant);
     case CHORE_POOL:
-        return is_pool_due(top, tenant);
+        return is_pool_due(top, tenant, memo);
     default:
         return true;
     }

@@ -11,7 +11,8 @@ typedef enum {
     CHORE_COUNT,
 } Chore;
 
-bool chore_is_due(State *top, const Tenant *tenant, Chore chore);
+/* `memo` starts as 0, and is kept for the next call about the same tenant and chore. */
+bool chore_is_due(State *top, const Tenant *tenant, Chore chore, size_t *memo);
 
 /*
  * One sandbox that cannot be dealt with is tried again later, and does not keep the others. Nor

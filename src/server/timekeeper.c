@@ -20,6 +20,7 @@ typedef struct {
     Chore chore;
     pid_t worker;      /* 0 if none runs */
     Nanoseconds rests; /* until this steady time */
+    size_t memo;       /* for chore_is_due */
 } Duty;
 
 typedef struct {
@@ -36,7 +37,7 @@ static Duty *find_duty(Timekeeper *keeper, const char *tenant, Chore chore)
             return &keeper->duties[i];
         }
     }
-    APPEND(keeper->duties, keeper->count, (Duty){text_copy(tenant), chore, 0, 0});
+    APPEND(keeper->duties, keeper->count, (Duty){.tenant = text_copy(tenant), .chore = chore});
     return &keeper->duties[keeper->count - 1];
 }
 
@@ -56,7 +57,7 @@ static void assign(Timekeeper *keeper, const Tenant *tenant, Chore chore)
 {
     Duty *duty = find_duty(keeper, tenant->name, chore);
     if (duty->worker > 0 || clock_steady() < duty->rests ||
-        !chore_is_due(keeper->top, tenant, chore)) {
+        !chore_is_due(keeper->top, tenant, chore, &duty->memo)) {
         return;
     }
 

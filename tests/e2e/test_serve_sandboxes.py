@@ -126,6 +126,17 @@ def test_a_wrong_creation_is_refused(user_server, fields, status, words):
     assert answer["code"] == status and words in answer["message"]
 
 
+def test_a_pool_that_is_more_than_half_full_is_refilled_too(user_server):
+    key = user_server.make_tenant("stocked", "--pool", "3")
+
+    def count_running():
+        return sum(one["state"] == "running" for one in user_server.records("ls", tenant="stocked"))
+
+    until(lambda: count_running() == 3)
+    user_server.create(key)
+    until(lambda: count_running() == 4)
+
+
 def test_a_pooled_sandbox_is_fresh_and_follows_its_tenants_settings(server):
     key = server.make_tenant("pooled", "--pool", "1", policy="env: {set: {AGE: old}}")
 
