@@ -137,6 +137,19 @@ int entries_list_lasting(State *state, const char *kind, const char *owner, Entr
     return list_where(state, kind, owner, " AND due = 0" OLDEST_FIRST, entries, error);
 }
 
+static int take_first(Query *query, EntryTest *test, const void *context, Entry *entry,
+                      Error *error)
+{
+    int found = 0;
+    while ((found = query_step(query, error)) > 0) {
+        found = take_entry(query, entry, error);
+        if (found < 0 || test(entry, context)) {
+            return found;
+        }
+    }
+    return found;
+}
+
 int entries_search(State *state, const char *kind, EntryTest *test, const void *context,
                    Entry *entry, Error *error)
 {
@@ -145,14 +158,19 @@ int entries_search(State *state, const char *kind, EntryTest *test, const void *
         return -1;
     }
     query_bind_text(&query, kind);
-    int found = 0;
-    while ((found = query_step(&query, error)) > 0) {
-        found = take_entry(&query, entry, error);
-        if (found < 0 || test(entry, context)) {
-            return found;
-        }
+    return take_first(&query, test, context, entry, error);
+}
+
+int entries_search_soonest(State *state, const char *kind, const char *owner, EntryTest *test,
+                           const void *context, Entry *entry, Error *error)
+{
+    AUTO_QUERY Query query = {0};
+    if (prepare_for_owner(&query, state, SELECT_ENTRIES, owner, " ORDER BY due", error) < 0) {
+        return -1;
     }
-    return found;
+    query_bind_text(&query, kind);
+    query_bind_text(&query, owner);
+    return take_first(&query, test, context, entry, error);
 }
 
 int entries_list_due(State *state, const char *kind, const char *owner, Entries *entries,

@@ -60,3 +60,7 @@ typedef bool EntryTest(const Entry *entry, const void *context);
 /* Returns 1 with one that passes, or 0. It holds only one in memory at a time. */
 int entries_search(State *state, const char *kind, EntryTest *test, const void *context,
                    Entry *entry, Error *error);
+
+/* The same among one owner's, in the order in which they fall due. */
+int entries_search_soonest(State *state, const char *kind, const char *owner, EntryTest *test,
+                           const void *context, Entry *entry, Error *error);

@@ -76,20 +76,26 @@ static int hand_out(Realm *realm, Lease *spare, json_t *body, Lease *lease, Erro
     return entry_save(realm->top, KIND_LEASE, lease, error);
 }
 
+typedef struct {
+    State *top;
+    const char *terms;
+} Demand;
+
+static bool is_suitable(const Lease *spare, const void *context)
+{
+    const Demand *demand = context;
+    return lease_is(spare, LEASE_RUNNING) &&
+           text_equals(entry_text(spare, "terms"), demand->terms) &&
+           !lease_is_lost(demand->top, spare);
+}
+
 static int hand_out_first(Realm *realm, const char *terms, json_t *body, Lease *lease, Error *error)
 {
-    AUTO_ENTRIES Entries spares = {0};
-    if (entries_list(realm->top, KIND_SPARE, realm->tenant.name, &spares, error) < 0) {
-        return -1;
-    }
-    for (size_t i = 0; i < spares.count; i++) {
-        Lease *spare = &spares.items[i];
-        if (lease_is(spare, LEASE_RUNNING) && text_equals(entry_text(spare, "terms"), terms) &&
-            !lease_is_lost(realm->top, spare)) {
-            return hand_out(realm, spare, body, lease, error);
-        }
-    }
-    return 0;
+    AUTO_ENTRY Lease spare = {0};
+    Demand demand = {realm->top, terms};
+    int found = entries_search_soonest(realm->top, KIND_SPARE, realm->tenant.name, is_suitable,
+                                       &demand, &spare, error);
+    return found > 0 ? hand_out(realm, &spare, body, lease, error) : found;
 }
 
 int ledger_take_spare(Realm *realm, const char *terms, json_t *body, Lease *lease, Error *error)
