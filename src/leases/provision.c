@@ -14,7 +14,8 @@
 #include "leases/tenure.h"
 #include "leases/terms.h"
 #include "leases/tokens.h"
-#include "named/exec.h"
+#include "leases/whereabouts.h"
+#include "named/contact.h"
 #include "named/lineage.h"
 #include "plan/volumes.h"
 
@@ -163,18 +164,6 @@ static int confirm(Realm *realm, Lease *lease, Nanoseconds timeout, Error *error
                                                  : ledger_confirm(realm, KIND_LEASE, lease, error);
 }
 
-/* Its warden opens the database at an order, and so has done that when the first command comes. */
-static int take_over_spare(Realm *realm, const Lease *lease, Error *error)
-{
-    AUTO_CONTACT Channel contact = CONTACT_NONE;
-    Error ignored;
-    if (contact_open(&contact, &realm->state, lease->name)) {
-        visit_request(&(Visit){.sandbox = lease->name, .caller = &realm->caller}, &contact,
-                      &ignored);
-    }
-    return settle(realm, KIND_LEASE, lease, record_lease(realm, lease, error));
-}
-
 /* A spare's network is judged under no labels, so it is not for a key that has any. */
 static bool may_use_pool(const Realm *realm, const Template *template)
 {
@@ -199,7 +188,8 @@ int lease_create(Realm *realm, const Template *template, const json_t *request, 
         Digest terms = digest_terms(realm, template, &policy);
         int found = ledger_take_spare(realm, terms.text, body, lease, error);
         if (found != 0) {
-            return found < 0 ? -1 : take_over_spare(realm, lease, error);
+            return found < 0 ? -1
+                             : settle(realm, KIND_LEASE, lease, record_lease(realm, lease, error));
         }
     }
 
@@ -247,6 +237,16 @@ int lease_hand_over(Realm *realm, Lease *lease, Error *error)
     return lease_update(realm, lease, changes, error) < 0 ? -1 : record_lease(realm, lease, error);
 }
 
+/* Without this it is only slower at its first command. */
+static void have_stand_by(Realm *realm, const Lease *spare)
+{
+    AUTO_CONTACT Channel contact = CONTACT_NONE;
+    Error ignored;
+    if (!lease_is_remote(spare) && contact_open(&contact, &realm->state, spare->name)) {
+        contact_order(&contact, ORDER_STAND_BY, NULL, NULL, &ignored);
+    }
+}
+
 static int start_spare(Realm *realm, const Template *template, const Policy *policy, Lease *spare,
                        Error *error)
 {
@@ -257,6 +257,7 @@ static int start_spare(Realm *realm, const Template *template, const Policy *pol
         start_sandbox(realm, template, policy, spare, error) < 0) {
         return -1;
     }
+    have_stand_by(realm, spare);
     json_object_set_new(spare->body, "state", json_string(LEASE_RUNNING));
     spare->due = spare->created + SPARE_LIFE;
     return ledger_confirm(realm, KIND_SPARE, spare, error);

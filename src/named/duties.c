@@ -45,6 +45,7 @@ int duties_admit(Post *post, Client *client, const Frame *frame, Error *error)
     client->agent = take_text(&agent);
     client->task = take_text(&task);
     client->stream = next_stream(post);
+    post->stands_by = false;
     return 0;
 }
 
@@ -189,6 +190,9 @@ static int carry_out(Post *post, Client *client, const Frame *frame, Frame *answ
         return amendment_take_up(post, error);
     case ORDER_TIE:
         referrals_tie(post, client);
+        return 0;
+    case ORDER_STAND_BY:
+        post->stands_by = true;
         return 0;
     default:
         return fail(error, "the warden does not know order %u", frame->type);

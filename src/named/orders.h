@@ -34,6 +34,8 @@ typedef enum {
     ORDER_TALLY,     /* the answer lists notes on what the network has refused since the last */
     ORDER_UNDER_WAY, /* comes before its answer to a stop, which may then take any time */
 
+    ORDER_STAND_BY, /* it is in a pool, and keeps the database open until its first command */
+
     ORDER_SCRAP = 298, /* ORDER_KILL, where no file need be kept. It is sent as that, on stream 1 */
     ORDER_KILL = 299,  /* ORDER_STOP, but answered once its processes are killed */
 } Order;

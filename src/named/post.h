@@ -70,6 +70,7 @@ struct Post {
     pid_t freezer; /* 0 unless the processes are held */
     bool is_paused;
     uint32_t holder; /* the stream of the client that gave ORDER_HOLD; or 0 */
+    bool stands_by;  /* see ORDER_STAND_BY */
     bool is_stopping;
     bool is_abrupt; /* and kills its processes at once */
 
