@@ -34,6 +34,7 @@ modules = [
   's3_settings',
   'schema',
   'sealing',
+  'statements',
   'tree',
   'units',
   'url',
