@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include "base/digest.h"
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -119,7 +120,8 @@ int upload_begin(Realm *realm, const char *id, const char *hash, uint64_t size, 
 int upload_finish(Upload *upload, Error *error)
 {
     if (fsync(upload->file) < 0 ||
-        renameat(upload->directory, upload->temporary, upload->directory, upload->name) < 0) {
+        renameat(upload->directory, upload->temporary, upload->directory, upload->name) < 0 ||
+        sync_directory(upload->directory, "") < 0) {
         return fail_errno(error, "cannot store the upload");
     }
     free(take_text(&upload->temporary));
