@@ -69,8 +69,29 @@ static int lay_out_shared(const Mount *mount, const Source *source, const char *
     return 0;
 }
 
-/* Without a host's directory, an empty one takes its place. */
-static int lay_out_host(const Mount *mount, const Source *source, const char *name, List *lower)
+/* The system's mount points and links. In the store each would be made, written and removed on
+ * disk. */
+static int build_skeleton(const Layout *layout, const char *directory)
+{
+    AUTO_CLOSE int layer = open_exactly(AT_FDCWD, directory, O_PATH | O_DIRECTORY);
+    for (size_t i = 1; layer >= 0 && i < layout->count; i++) {
+        const Mount *mount = &layout->mounts[i];
+        const char *path = mount->path + 1;
+        if (layout_outer(layout, mount) != layout->mounts || mount_is_grant(mount)) {
+            continue;
+        }
+        bool is_link = mount->kind == MOUNT_LINK;
+        if ((is_link && !strchr(path, '/') && symlinkat(mount->text, layer, path) < 0) ||
+            (!is_link && S_ISDIR(mount->mode) && make_directories(layer, path, 0755) < 0)) {
+            return -1;
+        }
+    }
+    return layer < 0 ? -1 : 0;
+}
+
+/* Without a host's directory, one in memory takes its place: empty, but for a root's skeleton. */
+static int lay_out_host(const Layout *layout, const Mount *mount, const Source *source,
+                        const char *name, List *lower)
 {
     AUTO_FREE char *host = text_format("%s-host", name);
     if (mkdir(host, S_IRWXU) < 0 ||
@@ -87,17 +108,19 @@ static int lay_out_host(const Mount *mount, const Source *source, const char *na
         list_adopt(lower, path_join(hiding, "stand-ins"));
         list_adopt(lower, path_join(hiding, "whiteouts"));
     }
-    if (source->tree >= 0 || lower->count == 0) {
-        list_add(lower, host);
+    if (source->tree < 0 && lower->count > 0) {
+        return 0;
     }
-    return 0;
+    list_add(lower, host);
+    return source->tree < 0 && text_equals(mount->path, "/") ? build_skeleton(layout, host) : 0;
 }
 
 /* Before Linux 6.15, a layer must be attached somewhere. */
-static int lay_out(const Mount *mount, const Source *source, const char *name, List *lower)
+static int lay_out(const Layout *layout, const Mount *mount, const Source *source, const char *name,
+                   List *lower)
 {
     if ((mount->layers.count > 0 && lay_out_shared(mount, source, name, lower) < 0) ||
-        lay_out_host(mount, source, name, lower) < 0 || mkdir(name, S_IRWXU) < 0) {
+        lay_out_host(layout, mount, source, name, lower) < 0 || mkdir(name, S_IRWXU) < 0) {
         return -1;
     }
 
@@ -132,7 +155,7 @@ int overlay_build(const Blueprint *blueprint, const Mount *mount, const Source *
     AUTO_FREE char *name =
         mount->kind == MOUNT_STAGED ? text_format("%zu", mount->root) : text_copy("k");
     AUTO_LIST List layers = {0};
-    if (lay_out(mount, source, name, &layers) < 0) {
+    if (lay_out(&blueprint->layout, mount, source, name, &layers) < 0) {
         return fail_errno(error, "cannot lay out the stage of %s", mount->path);
     }
     if (require_attributes(mount, source, name, error) < 0) {
