@@ -78,6 +78,9 @@ $(BUILD)/debian.tar: tests/e2e/fetch-debian
 	mkdir -p $(@D)
 	tests/e2e/fetch-debian $@ || test -z "$$CI"
 
+$(BUILD)/peers/fetched: bench/fetch-peers
+	bench/fetch-peers $(@D) || test -z "$$CI"
+
 $(BUILD)/cluster-tools/fetched: tests/cluster/fetch-tools
 	tests/cluster/fetch-tools $(@D)
 
@@ -115,7 +118,7 @@ tidy:
 
 bench:
 	$(NEED) bench
-	@$(MAKE) all
+	@$(MAKE) -j2 $(BUILD)/agents/fetched $(BUILD)/peers/fetched all
 	bench/run $(BUILD)
 
 fuzz:

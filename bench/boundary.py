@@ -13,20 +13,24 @@ BUBBLEWRAP = (
     "--proc /proc --dev /dev --tmpfs /tmp --bind . /w /bin/true"
 ).split()
 
+START_TARGET = 0.85
+
 
 def measure_start() -> Iterator[Figure]:
     true = [*CORDON, "true"]
     enter_project("small", 10)
-    yield compare("start, back to back", 1, 20, series(true, 25), series(BUBBLEWRAP, 25))
+    yield compare("start, back to back", START_TARGET, 20, series(true, 25), series(BUBBLEWRAP, 25))
     yield compare(
-        "start, with pauses", 1, 20, series(true, 4, PAUSE), series(BUBBLEWRAP, 4, PAUSE)
+        "start, with pauses", START_TARGET, 20, series(true, 4, PAUSE), series(BUBBLEWRAP, 4, PAUSE)
     )
 
 
 def measure_large() -> Iterator[Figure]:
     true = [*CORDON, "true"]
     enter_project("large", 100_000)
-    yield compare("start, 100,000 files", 1, 20, series(true, 25), series(BUBBLEWRAP, 25))
+    yield compare(
+        "start, 100,000 files", START_TARGET, 20, series(true, 25), series(BUBBLEWRAP, 25)
+    )
 
 
 def measure_build() -> Iterator[Figure]:

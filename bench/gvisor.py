@@ -8,12 +8,16 @@ from typing import Iterator
 from timing import Figure, compare, series, time_once
 
 
-def make_bundle(bundle: Path) -> None:
-    """The least in which the host's `true` runs."""
+def make_root(root: Path) -> None:
+    """The least in which the host's `true` runs, once /usr is mounted."""
     for name in "usr", "proc", "tmp", "dev", "sys":
-        (bundle / "rootfs" / name).mkdir(parents=True)
+        (root / name).mkdir(parents=True)
     for name in "bin", "lib", "lib64":
-        (bundle / "rootfs" / name).symlink_to(f"usr/{name}")
+        (root / name).symlink_to(f"usr/{name}")
+
+
+def make_bundle(bundle: Path) -> None:
+    make_root(bundle / "rootfs")
     configuration = {
         "ociVersion": "1.0.0",
         "root": {"path": "rootfs", "readonly": True},
