@@ -24,6 +24,11 @@ TEST(a_container_comes_before_its_hosts_apparmor)
                     "this container");
 }
 
+TEST(a_chroot_comes_before_the_container_around_it)
+{
+    assert_contains(EXPLAIN(EPERM, .is_in_chroot = true, .is_in_container = true), "chroot");
+}
+
 TEST(wsl_is_told_to_convert_or_update)
 {
     assert_contains(EXPLAIN(EINVAL, .is_wsl_1 = true, .is_kernel_too_old = true),
@@ -51,6 +56,7 @@ int main(void)
         cmocka_unit_test(apparmor_is_named_with_its_profile),
         cmocka_unit_test(docker_is_named_with_its_options),
         cmocka_unit_test(a_container_comes_before_its_hosts_apparmor),
+        cmocka_unit_test(a_chroot_comes_before_the_container_around_it),
         cmocka_unit_test(wsl_is_told_to_convert_or_update),
         cmocka_unit_test(kernel_settings_are_named),
         cmocka_unit_test(nothing_is_blamed_without_a_refusal_and_a_cause),

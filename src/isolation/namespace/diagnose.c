@@ -21,6 +21,14 @@ static bool exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+/* A chroot to the top of a mount goes unnoticed. */
+static bool is_in_chroot(void)
+{
+    struct statx root;
+    return statx(AT_FDCWD, "/", 0, 0, &root) == 0 &&
+           (root.stx_attributes_mask & ~root.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
 HostFacts host_facts_gather(void)
 {
     struct utsname kernel = {0};
@@ -38,6 +46,7 @@ HostFacts host_facts_gather(void)
         .is_restricted_by_apparmor =
             !is_root && !setting_starts_with("/proc/self/attr/current", "cordon") &&
             setting_starts_with("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"),
+        .is_in_chroot = is_in_chroot(),
         .is_in_container = exists("/.dockerenv") || exists("/run/.containerenv") ||
                            getenv("KUBERNETES_SERVICE_HOST"),
         .is_under_seccomp = prctl(PR_GET_SECCOMP) > 0,
@@ -46,6 +55,10 @@ HostFacts host_facts_gather(void)
 
 static const char *explain_refusal(const HostFacts *facts)
 {
+    if (facts->is_in_chroot) {
+        return "the kernel gives no user namespace to a process in a chroot; run Cordon outside "
+               "it, or enter that root with pivot_root or systemd-nspawn";
+    }
     if (facts->forbids_unprivileged) {
         return "this system forbids unprivileged user namespaces; allow them with: sudo sysctl "
                "kernel.unprivileged_userns_clone=1";

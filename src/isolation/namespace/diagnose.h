@@ -12,6 +12,7 @@ typedef struct {
     bool has_no_namespaces_left; /* user.max_user_namespaces is 0 */
     bool forbids_unprivileged;   /* kernel.unprivileged_userns_clone is 0, and we are not root */
     bool is_restricted_by_apparmor;
+    bool is_in_chroot;
     bool is_in_container;
     bool is_under_seccomp;
 } HostFacts;
