@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
 
@@ -12,65 +11,13 @@
 #include "e2b/file_json.h"
 #include "leases/screening.h"
 #include "web/credentials.h"
+#include "web/range.h"
 #include "web/roll.h"
-
-#define RANGE_UNIT "bytes="
 
 enum { SEALED_PIECE = 256 * 1024, PLAIN_PIECE = 4 * 1024 * 1024, MOST_LISTED = 100000 };
 
-typedef struct {
-    int64_t start;
-    int64_t length;
-    bool is_partial;
-} Span;
-
-/* Returns -1 where there are no digits. */
-static int64_t take_number(const char **next)
-{
-    size_t digits = strspn(*next, "0123456789");
-    int64_t number = digits > 0 ? strtoll(*next, NULL, 10) : -1;
-    *next += digits;
-    return number;
-}
-
-/* NULL if there are none to heed. Only GET has them. */
-static const char *find_ranges(const Call *call)
-{
-    const char *range = call_header(call, "Range");
-    bool is_heeded = range && text_equals(call->request.method, "GET") &&
-                     strncasecmp(range, RANGE_UNIT, strlen(RANGE_UNIT)) == 0;
-    return is_heeded ? range + strlen(RANGE_UNIT) : NULL;
-}
-
-/* HTTP lets a server ignore Range. This does for several, and for If-Range, which never fits. */
-static int choose_span(Call *call, int64_t size, Span *span, Error *error)
-{
-    const char *next = find_ranges(call);
-    *span = (Span){0, size, false};
-    int64_t first = next ? take_number(&next) : -1;
-    next = next ? text_after(next, "-") : NULL;
-    int64_t last = next ? take_number(&next) : -1;
-    if (!next || *next || (first < 0 && last < 0) || (last >= 0 && last < first) ||
-        call_header(call, "If-Range")) {
-        return 0;
-    }
-
-    /* The end of an empty file can be asked for, and no Content-Range could describe it. */
-    if (size == 0 && first < 0 && last > 0) {
-        return 0;
-    }
-    int64_t start = first >= 0 ? first : MAX(size - last, 0);
-    int64_t end = first >= 0 && last >= 0 && last < size ? last + 1 : size;
-    if (start >= end) {
-        AUTO_FREE char *whole = text_format("bytes */%lld", (long long)size);
-        head_set(&call->reply, "Content-Range", whole);
-        return reject(error, STATUS_BAD_RANGE, "the file has %lld bytes", (long long)size);
-    }
-    *span = (Span){start, end - start, true};
-    return 0;
-}
-
-static void begin_answer(Call *call, const FileFacts *facts, const char *path, const Span *span)
+static void begin_answer(Call *call, const FileFacts *facts, const char *path,
+                         const ByteRange *span)
 {
     head_set(&call->reply, "Accept-Ranges", "bytes");
     if (span->is_partial) {
@@ -82,7 +29,7 @@ static void begin_answer(Call *call, const FileFacts *facts, const char *path, c
     call_begin_attachment(call, span->is_partial ? STATUS_PARTIAL : STATUS_OK, path, span->length);
 }
 
-static int order_span(Clerk *clerk, const Span *span, Error *error)
+static int order_span(Clerk *clerk, const ByteRange *span, Error *error)
 {
     AUTO_BUFFER Buffer order = {0};
     buffer_add_u64(&order, (uint64_t)span->start);
@@ -143,7 +90,7 @@ static int pour(Call *call, int source, bool is_pipe, int64_t length, Error *err
 static int copy_whole(Clerk *clerk, int64_t size, int copy, Error *error)
 {
     static char bytes[SEALED_PIECE];
-    if (order_span(clerk, &(Span){0, size, false}, error) < 0) {
+    if (order_span(clerk, &(ByteRange){0, size, false}, error) < 0) {
         return -1;
     }
     while (size > 0) {
@@ -177,11 +124,11 @@ int download_file(Call *call, const Site *site, const char *path, Error *error)
 {
     AUTO_CLERK Clerk clerk = CLERK_NONE;
     AUTO_FILE_FACTS FileFacts facts = {0};
-    Span span;
+    ByteRange span;
     if (clerk_start(site, VERB_READ, path, "", &clerk, error) < 0 ||
         clerk_expect_entry(&clerk, &facts, error) < 0 ||
         site_check_size(site, facts.size, error) < 0 ||
-        choose_span(call, facts.size, &span, error) < 0) {
+        range_choose(call, facts.size, &span, error) < 0) {
         return -1;
     }
     if (text_equals(call->request.method, "HEAD")) {

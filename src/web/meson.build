@@ -7,6 +7,7 @@ server_sources += files(
   'paging.c',
   'protojson.c',
   'query.c',
+  'range.c',
   'roll.c',
   'rpc.c',
   'throttle.c',
