@@ -59,9 +59,9 @@ static void run(const uint8_t *bytes, size_t size, bool is_dialler)
 {
     AUTO_CLOSE int accepted = -1;
     AUTO_CLOSE int output = -1;
-    Trunk *trunk =
-        trunk_new(&(TrunkSettings){is_dialler, on_channel, &accepted, 0, MOST_LANES_HERE});
-    AUTO_CLOSE int caller = make_call(trunk, &output);
+    Trunk *trunk = trunk_new(&(TrunkSettings){is_dialler, on_channel, .context = &accepted,
+                                              .most_lanes = MOST_LANES_HERE});
+    int caller = make_call(trunk, &output);
     size_t before = count_descriptors();
 
     /* The second connection meets the session that the first has left. */
@@ -75,6 +75,7 @@ static void run(const uint8_t *bytes, size_t size, bool is_dialler)
         require(count_descriptors() <= before + MOST_LANES_HERE + MOST_BESIDES);
     }
     trunk_free(trunk);
+    close(caller);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
