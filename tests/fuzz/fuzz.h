@@ -11,12 +11,17 @@
 #ifdef SEEDED_PASS
 #include "pass.h"
 
-/* There all harnesses are in one program, so each keeps its function to itself and hands it in. */
+/* A harness that is slow, or has many seeds, defines fewer before it includes this. */
+#ifndef MUTANTS_OF_EACH_SEED
+#define MUTANTS_OF_EACH_SEED 500
+#endif
+
+/* All harnesses are in one program, so each keeps its function to itself and hands it in. */
 static Harness LLVMFuzzerTestOneInput;
 
 __attribute__((constructor)) static void enrol(void)
 {
-    pass_enrol(__BASE_FILE__, LLVMFuzzerTestOneInput);
+    pass_enrol(__BASE_FILE__, LLVMFuzzerTestOneInput, MUTANTS_OF_EACH_SEED);
 }
 #else
 /* NOLINTNEXTLINE(readability-identifier-naming): libFuzzer chose the name. */

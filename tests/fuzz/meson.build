@@ -2,10 +2,12 @@
 parsers = [
   'answer',
   'berth',
+  'call',
   'cargo',
   'channel',
   'crossing',
   'dns',
+  'downloads',
   'facts',
   'ferry',
   'filter',
@@ -14,6 +16,7 @@ parsers = [
   'git_ignore',
   'git_index',
   'git_packed_refs',
+  'handshake',
   'hearsay',
   'hello',
   'host',
@@ -33,6 +36,7 @@ parsers = [
   'push',
   'query',
   'record',
+  'relay',
   'request',
   'response',
   's3',
@@ -44,25 +48,49 @@ parsers = [
   'transcript',
   'trunk',
   'units',
+  'unpacker',
   'url',
   'websocket',
+  'words',
 ]
 
 # Those that the libraries below lack. The server's library would take longer than the whole pass.
-other_sources = ferry_sources + files(
+other_sources = files(
+  '../../src/authority/anchors.c',
+  '../../src/authority/java.c',
   '../../src/e2b/file_json.c',
+  '../../src/ferry/mailbag.c',
+  '../../src/ferry/modes.c',
+  '../../src/ferry/outside.c',
+  '../../src/ferry/outside_network.c',
+  '../../src/ferry/outside_terminal.c',
+  '../../src/guest/accounts.c',
+  '../../src/guest/sudo_words.c',
   '../../src/interpreter/transcript.c',
   '../../src/leases/file_facts.c',
   '../../src/leases/status.c',
   '../../src/leases/template_names.c',
+  '../../src/leases/wishes.c',
+  '../../src/link/dialler/handshake.c',
   '../../src/link/websocket.c',
+  '../../src/microvm/initrd.c',
+  '../../src/microvm/kernel.c',
+  '../../src/uplink/programs/gazetteer.c',
+  '../../src/web/call.c',
+  '../../src/web/credentials.c',
   '../../src/web/fields.c',
+  '../../src/web/inflow.c',
   '../../src/web/multipart.c',
   '../../src/web/protojson.c',
   '../../src/web/query.c',
+  '../../src/web/range.c',
+  '../../src/web/rpc.c',
+  '../../src/web/uptake.c',
+  '../../src/web/wire.c',
+  'cage.c',
 )
 parsing = declare_dependency(
-  link_with: static_library('parsers', other_sources, dependencies: pump_libraries),
+  link_with: static_library('parsers', other_sources, dependencies: [image, pump_libraries]),
   dependencies: [image, runner, s3, pump_libraries],
   sources: files('refusal.c'),
   link_args: '-Wl,--wrap=socket',
@@ -70,6 +98,9 @@ parsing = declare_dependency(
 
 # The mediator's harness plays the kernel's part in these.
 playing = ['-Wl,--wrap=ioctl,--wrap=kill,--wrap=process_vm_readv,--wrap=process_vm_writev']
+
+# For `call`: or else the tables of coverage keep each function of a file, which needs the server.
+own_link_arguments = {'call': ['-Wl,-z,start-stop-gc'], 'mediator': playing}
 
 harnesses = []
 fuzzers = []
@@ -81,7 +112,7 @@ foreach parser : parsers
       'fuzz_' + parser,
       harness,
       dependencies: parsing,
-      link_args: ['-fsanitize=fuzzer'] + (parser == 'mediator' ? playing : []),
+      link_args: ['-fsanitize=fuzzer'] + own_link_arguments.get(parser, []),
     )
   endif
 endforeach

@@ -19,7 +19,6 @@
 #include "base/text.h"
 
 enum {
-    MUTANTS_OF_EACH_SEED = 500,
     MOST_CHANGES = 4,
     LONGEST_STRETCH = 16,
     LARGEST_INPUT = 16384,
@@ -33,6 +32,7 @@ int report_leaks(void) __asm__("__lsan_do_recoverable_leak_check");
 typedef struct {
     char *parser;
     Harness *harness;
+    size_t mutants; /* of each seed */
 } Entrant;
 
 typedef struct {
@@ -44,10 +44,11 @@ static Entrant *entrants;
 static size_t entrant_count;
 static uint64_t dice = 1;
 
-void pass_enrol(const char *source, Harness *harness)
+void pass_enrol(const char *source, Harness *harness, size_t mutants_of_each_seed)
 {
     const char *name = text_after(path_name(source), "fuzz_");
-    APPEND(entrants, entrant_count, (Entrant){text_copy_part(name, strcspn(name, ".")), harness});
+    char *parser = text_copy_part(name, strcspn(name, "."));
+    APPEND(entrants, entrant_count, (Entrant){parser, harness, mutants_of_each_seed});
 }
 
 /* A linear congruential generator, whose high bits are the good ones. */
@@ -135,7 +136,7 @@ static void feed_family(const Entrant *entrant, const char *path, Input *input)
 {
     Input seed;
     load(path, &seed);
-    for (size_t i = 0; i <= MUTANTS_OF_EACH_SEED; i++) {
+    for (size_t i = 0; i <= entrant->mutants; i++) {
         memcpy(input->bytes, seed.bytes, seed.size);
         input->size = seed.size;
         for (size_t left = i ? 1 + roll(MOST_CHANGES) : 0; left > 0 && input->size > 0; left--) {
@@ -188,7 +189,7 @@ static bool passes(const Entrant *entrant, const char *seeds, Input *input)
         keep_finding(entrant, input, status);
         return false;
     }
-    printf("%s: %zu inputs\n", entrant->parser, names.count * (MUTANTS_OF_EACH_SEED + 1));
+    printf("%s: %zu inputs\n", entrant->parser, names.count * (entrant->mutants + 1));
     return true;
 }
 

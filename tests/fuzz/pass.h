@@ -7,4 +7,4 @@
 typedef int Harness(const uint8_t *bytes, size_t size);
 
 /* `source` is the harness's file, fuzz_PARSER.c. */
-void pass_enrol(const char *source, Harness *harness);
+void pass_enrol(const char *source, Harness *harness, size_t mutants_of_each_seed);
