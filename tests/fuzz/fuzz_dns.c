@@ -60,7 +60,7 @@ static void try_packet(const uint8_t *bytes, size_t size)
     require(names.count == 0 || host_parse(&host, names.items[0], strlen(names.items[0])));
 }
 
-/* The broker must hear of each name once and in order, or it would take one address for another. */
+/* The broker must hear of each name, in a form that it reads, or no refusal would be logged. */
 static void check_news(Gazetteer *gazetteer)
 {
     for (size_t i = 0; i < gazetteer->names.count; i++) {

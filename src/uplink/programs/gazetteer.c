@@ -1,18 +1,24 @@
 #include "uplink/programs/gazetteer.h"
 
 #include <arpa/inet.h>
+#include <arpa/nameser.h>
 #include <string.h>
 
 #include "network/dns.h"
 
 enum { DATAGRAMS_PER_TURN = 64, PREFIX_SIZE = 2 };
 
-/* Without what follows the question itself, which the broker does not read. */
+/* In a message's head, after its ID, its flags and the count of questions. */
+enum { FIRST_RECORD_COUNT = 6 };
+
+/* Without the records that follow it. The broker refuses a head that still counts them. */
 static void note_question(Gazetteer *gazetteer, const unsigned char *message,
                           const DnsQuestion *question)
 {
-    size_t size = (size_t)(question->text - message) + question->size;
-    buffer_add_field(&gazetteer->untold, message, size);
+    AUTO_BUFFER Buffer bare = {0};
+    buffer_add(&bare, message, (size_t)(question->text - message) + question->size);
+    memset(bare.data + FIRST_RECORD_COUNT, 0, NS_HFIXEDSZ - FIRST_RECORD_COUNT);
+    buffer_add_field(&gazetteer->untold, bare.data, bare.size);
 }
 
 static bool answer(Gazetteer *gazetteer, const unsigned char *message, size_t size, Buffer *reply)
