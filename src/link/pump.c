@@ -68,12 +68,9 @@ static void fill_outward(Run *run)
     websocket_encode(run->websocket, room, size > 0 ? (size_t)size : 0, &flow->bytes);
 }
 
-static void move_outward(Run *run)
+static void send_outward(Run *run)
 {
     Flow *flow = &run->outward;
-    if (is_empty(flow)) {
-        fill_outward(run);
-    }
     for (ssize_t size = 1; size > 0 && !is_empty(flow);) {
         size_t left = flow->bytes.size - flow->sent;
         size = run->pump->send(run->pump->connection, flow->bytes.data + flow->sent, left);
@@ -81,6 +78,14 @@ static void move_outward(Run *run)
         /* After a failure there may still be something to read, so only reading ends the pump. */
         note_sent(flow, size < 0 ? left : (size_t)size);
     }
+}
+
+static void move_outward(Run *run)
+{
+    if (is_empty(&run->outward)) {
+        fill_outward(run);
+    }
+    send_outward(run);
 }
 
 /* A TLS library may hold what poll does not tell of, so it is asked until it has nothing. */
@@ -162,6 +167,28 @@ static const char *find_reason_to_end(Run *run)
     return NULL;
 }
 
+/* Returns whether all has gone. */
+static bool drain_outward(Run *run, Nanoseconds deadline)
+{
+    struct pollfd remote = {.fd = run->pump->remote, .events = POLLOUT};
+    send_outward(run);
+    while (!is_empty(&run->outward) && clock_steady() < deadline) {
+        poll(&remote, 1, clock_poll_timeout(deadline));
+        send_outward(run);
+    }
+    return is_empty(&run->outward);
+}
+
+/* Only a far side that has closed is owed an answer, so no other is waited for. */
+static void send_close(Run *run)
+{
+    Nanoseconds deadline = clock_steady() + (run->inward.has_ended ? LAST_PATIENCE : 0);
+    if (drain_outward(run, deadline)) {
+        websocket_encode_close(run->websocket, &run->outward.bytes);
+        drain_outward(run, deadline);
+    }
+}
+
 void pump_run(const Pump *pump, int local, Error *reason)
 {
     CLEANUP(run_done)
@@ -180,5 +207,6 @@ void pump_run(const Pump *pump, int local, Error *reason)
         move_outward(&run);
         end = find_reason_to_end(&run);
     }
+    send_close(&run);
     error_set(reason, "%s", end);
 }

@@ -1,138 +1,267 @@
 #include "link/websocket.h"
 
+#include <limits.h>
 #include <openssl/sha.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/param.h>
-#include <wslay/wslay.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "http/base64.h"
 
-/* From RFC 6455. */
 #define ACCEPT_SUFFIX "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
-struct WebSocket {
-    wslay_frame_context_ptr frames;
-    bool is_client;
-    Buffer ping; /* the last one, or as much of it as has come */
-    bool owes_pong;
-
-    /* During a call. */
-    Reader input;
-    Buffer *output;
+/* The first two bytes of a frame. */
+enum {
+    FINAL_BIT = 0x80,
+    RESERVED_BITS = 0x70,
+    OPCODE_BITS = 0x0f,
+    MASKED_BIT = 0x80,
+    LENGTH_BITS = 0x7f,
 };
 
-static ssize_t on_send(const uint8_t *bytes, size_t size, int flags, void *context)
-{
-    (void)flags;
-    buffer_add(((WebSocket *)context)->output, bytes, size);
-    return (ssize_t)size;
-}
+enum { LONGEST_SHORT = 125, LENGTH_IN_TWO_BYTES, LENGTH_IN_EIGHT_BYTES };
+enum { MASK_SIZE = 4, LARGEST_HEADER = 14, MASKING_STRIDE = 16 };
 
-static ssize_t on_receive(uint8_t *bytes, size_t room, int flags, void *context)
-{
-    (void)flags;
-    Reader *input = &((WebSocket *)context)->input;
-    size_t size = MIN(room, input->left);
-    if (size > 0) {
-        memcpy(bytes, reader_bytes(input, size), size);
-    }
-    return (ssize_t)size;
-}
+typedef enum {
+    OPCODE_CONTINUATION = 0,
+    OPCODE_TEXT = 1,
+    OPCODE_BINARY = 2,
+    OPCODE_CLOSE = 8, /* from here on, control frames */
+    OPCODE_PING = 9,
+    OPCODE_PONG = 10,
+} Opcode;
 
-static int on_mask(uint8_t *bytes, size_t size, void *context)
-{
-    (void)context;
-    randombytes_buf(bytes, size);
-    return 0;
-}
+/* The status codes of a Close. Those from UNUSED to ABNORMAL may not be sent. */
+enum {
+    CLOSE_NORMAL = 1000,
+    CLOSE_GOING_AWAY = 1001,
+    CLOSE_PROTOCOL_ERROR = 1002,
+    CLOSE_WRONG_TYPE = 1003,
+    CLOSE_UNUSED = 1004,
+    CLOSE_ABNORMAL = 1006,
+    CLOSE_LAST_REGISTERED = 1014,
+    CLOSE_FIRST_OF_OTHERS = 3000,
+    CLOSE_LAST_OF_OTHERS = 4999,
+};
+
+/* The frame that is being received. */
+typedef struct {
+    unsigned char header[LARGEST_HEADER];
+    size_t header_size;
+    bool is_in_payload;
+    Opcode opcode;
+    unsigned char mask[MASK_SIZE];
+    uint64_t length;
+    uint64_t taken;
+} Arrival;
+
+struct WebSocket {
+    bool is_client;
+    Arrival arrival;
+    bool is_in_message; /* a continuation comes next */
+    Buffer control;     /* the payload of a control frame, so far */
+    Buffer ping;        /* the last one */
+    bool owes_pong;
+    uint32_t verdict; /* the code for our Close, once nothing more is read; or 0 */
+};
 
 WebSocket *websocket_new(bool is_client)
 {
-    static const struct wslay_frame_callbacks callbacks = {on_send, on_receive, on_mask};
     WebSocket *websocket = allocate(sizeof *websocket);
     websocket->is_client = is_client;
-    if (wslay_frame_context_init(&websocket->frames, &callbacks, websocket) != 0) {
-        abort();
-    }
     return websocket;
 }
 
 void websocket_free(WebSocket **websocket)
 {
     if (*websocket) {
-        wslay_frame_context_free((*websocket)->frames);
+        buffer_done(&(*websocket)->control);
         buffer_done(&(*websocket)->ping);
         free(*websocket);
     }
 }
 
-static void add_frame(WebSocket *websocket, uint8_t opcode, const char *bytes, size_t size)
+/* `offset` is that of the bytes within their payload. The stride is for the compiler's vectors. */
+static void add_masked(Buffer *output, const unsigned char *bytes, size_t size,
+                       const unsigned char *mask, uint64_t offset)
 {
-    struct wslay_frame_iocb frame = {
-        .fin = true,
-        .opcode = opcode,
-        .payload_length = size,
-        .mask = websocket->is_client,
-        .data = (const uint8_t *)bytes,
-        .data_length = size,
-    };
-    wslay_frame_send(websocket->frames, &frame);
+    unsigned char pattern[MASKING_STRIDE];
+    for (size_t i = 0; i < MASKING_STRIDE; i++) {
+        pattern[i] = mask[(offset + i) % MASK_SIZE];
+    }
+
+    unsigned char *room = (unsigned char *)buffer_reserve(output, size);
+    size_t done = 0;
+    for (; size - done >= MASKING_STRIDE; done += MASKING_STRIDE) {
+        unsigned char block[MASKING_STRIDE];
+        for (size_t i = 0; i < MASKING_STRIDE; i++) {
+            block[i] = bytes[done + i] ^ pattern[i];
+        }
+        memcpy(room + done, block, sizeof block);
+    }
+    for (; done < size; done++) {
+        room[done] = bytes[done] ^ pattern[done % MASKING_STRIDE];
+    }
+    buffer_commit(output, size);
+}
+
+static void add_two_bytes(Buffer *output, uint32_t value)
+{
+    buffer_add_char(output, (char)(value >> CHAR_BIT));
+    buffer_add_char(output, (char)value);
+}
+
+static void add_frame(const WebSocket *websocket, Opcode opcode, const void *bytes, size_t size,
+                      Buffer *output)
+{
+    size_t masked = websocket->is_client ? MASKED_BIT : 0;
+    buffer_add_char(output, (char)(FINAL_BIT | opcode));
+    if (size <= LONGEST_SHORT) {
+        buffer_add_char(output, (char)(masked | size));
+    } else if (size <= UINT16_MAX) {
+        buffer_add_char(output, (char)(masked | LENGTH_IN_TWO_BYTES));
+        add_two_bytes(output, (uint32_t)size);
+    } else {
+        buffer_add_char(output, (char)(masked | LENGTH_IN_EIGHT_BYTES));
+        buffer_add_u64(output, size);
+    }
+
+    if (!masked) {
+        buffer_add(output, bytes, size);
+        return;
+    }
+    unsigned char mask[MASK_SIZE];
+    randombytes_buf(mask, sizeof mask);
+    buffer_add(output, mask, sizeof mask);
+    add_masked(output, bytes, size, mask, 0);
 }
 
 void websocket_encode(WebSocket *websocket, const char *bytes, size_t size, Buffer *output)
 {
-    websocket->output = output;
     if (websocket->owes_pong) {
-        add_frame(websocket, WSLAY_PONG, websocket->ping.data, websocket->ping.size);
-        buffer_truncate(&websocket->ping, 0);
+        add_frame(websocket, OPCODE_PONG, websocket->ping.data, websocket->ping.size, output);
         websocket->owes_pong = false;
     }
     if (size > 0) {
-        add_frame(websocket, WSLAY_BINARY_FRAME, bytes, size);
+        add_frame(websocket, OPCODE_BINARY, bytes, size, output);
     }
 }
 
-static int take_piece(WebSocket *websocket, const struct wslay_frame_iocb *piece, Buffer *content)
+void websocket_encode_close(WebSocket *websocket, Buffer *output)
 {
-    if (piece->rsv != 0 || piece->mask == websocket->is_client) {
-        return -1;
+    AUTO_BUFFER Buffer code = {0};
+    add_two_bytes(&code, websocket->verdict ?: CLOSE_GOING_AWAY);
+    add_frame(websocket, OPCODE_CLOSE, code.data, code.size, output);
+}
+
+static bool is_control(Opcode opcode)
+{
+    return opcode >= OPCODE_CLOSE;
+}
+
+static bool is_expected(const WebSocket *websocket, bool is_final)
+{
+    const Arrival *arrival = &websocket->arrival;
+    if (is_control(arrival->opcode)) {
+        return arrival->opcode <= OPCODE_PONG && is_final && arrival->length <= LONGEST_SHORT;
     }
-    switch (piece->opcode) {
-    case WSLAY_BINARY_FRAME:
-    case WSLAY_CONTINUATION_FRAME:
-        buffer_add(content, piece->data, piece->data_length);
-        return 0;
-    case WSLAY_PING:
-        if (websocket->owes_pong) {
-            buffer_truncate(&websocket->ping, 0);
-        }
-        buffer_add(&websocket->ping, piece->data, piece->data_length);
-        websocket->owes_pong = websocket->ping.size == piece->payload_length;
-        return 0;
-    case WSLAY_PONG:
-        return 0;
-    default:
-        return -1;
+    return arrival->opcode <= OPCODE_BINARY &&
+           (arrival->opcode == OPCODE_CONTINUATION) == websocket->is_in_message;
+}
+
+/* Returns whether the length has its shortest form, as it must. */
+static bool read_length(Reader *reader, uint32_t announced, uint64_t *length)
+{
+    if (announced == LENGTH_IN_EIGHT_BYTES) {
+        *length = reader_u64(reader);
+        return *length > UINT16_MAX && *length <= INT64_MAX;
     }
+    *length = announced == LENGTH_IN_TWO_BYTES ? reader_number(reader, 2) : announced;
+    return *length >= announced;
+}
+
+/* It does nothing while the header is not whole. */
+static void read_header(WebSocket *websocket)
+{
+    Arrival *arrival = &websocket->arrival;
+    Reader reader = reader_over(arrival->header, arrival->header_size);
+    uint32_t first = reader_number(&reader, 1);
+    uint32_t second = reader_number(&reader, 1);
+    bool is_masked = second & MASKED_BIT;
+    bool is_shortest = read_length(&reader, second & LENGTH_BITS, &arrival->length);
+    const unsigned char *mask = reader_bytes(&reader, is_masked ? MASK_SIZE : 0);
+    if (reader.failed) {
+        return;
+    }
+
+    memcpy(arrival->mask, mask, is_masked ? MASK_SIZE : 0);
+    arrival->opcode = (Opcode)(first & OPCODE_BITS);
+    arrival->is_in_payload = true;
+    if (first & RESERVED_BITS || is_masked == websocket->is_client || !is_shortest ||
+        !is_expected(websocket, first & FINAL_BIT)) {
+        websocket->verdict = CLOSE_PROTOCOL_ERROR;
+    } else if (arrival->opcode == OPCODE_TEXT) {
+        websocket->verdict = CLOSE_WRONG_TYPE;
+    } else if (!is_control(arrival->opcode)) {
+        websocket->is_in_message = !(first & FINAL_BIT);
+    }
+}
+
+static void take_payload(WebSocket *websocket, Reader *input, Buffer *content)
+{
+    Arrival *arrival = &websocket->arrival;
+    Buffer *target = is_control(arrival->opcode) ? &websocket->control : content;
+    size_t size = MIN(input->left, arrival->length - arrival->taken);
+    const unsigned char *bytes = reader_bytes(input, size);
+    if (websocket->is_client) {
+        buffer_add(target, bytes, size);
+    } else {
+        add_masked(target, bytes, size, arrival->mask, arrival->taken);
+    }
+    arrival->taken += size;
+}
+
+/* The reason that may follow the code is not read. */
+static uint32_t answer_to_close(const Buffer *payload)
+{
+    Reader reader = reader_over(payload->data, payload->size);
+    uint32_t code = payload->size > 0 ? reader_number(&reader, 2) : CLOSE_NORMAL;
+    bool is_registered = code >= CLOSE_NORMAL && code <= CLOSE_LAST_REGISTERED &&
+                         (code < CLOSE_UNUSED || code > CLOSE_ABNORMAL);
+    bool is_of_others = code >= CLOSE_FIRST_OF_OTHERS && code <= CLOSE_LAST_OF_OTHERS;
+    return is_registered || is_of_others ? code : CLOSE_PROTOCOL_ERROR;
+}
+
+static void end_frame(WebSocket *websocket)
+{
+    if (websocket->arrival.opcode == OPCODE_CLOSE) {
+        websocket->verdict = answer_to_close(&websocket->control);
+    } else if (websocket->arrival.opcode == OPCODE_PING) {
+        buffer_truncate(&websocket->ping, 0);
+        buffer_add(&websocket->ping, websocket->control.data, websocket->control.size);
+        websocket->owes_pong = true;
+    }
+    buffer_truncate(&websocket->control, 0);
+    websocket->arrival = (Arrival){0};
 }
 
 int websocket_decode(WebSocket *websocket, const char *bytes, size_t size, Buffer *content)
 {
-    websocket->input = reader_over(bytes, size);
-    for (;;) {
-        struct wslay_frame_iocb piece = {0};
-        ssize_t result = wslay_frame_recv(websocket->frames, &piece);
-        if (result == WSLAY_ERR_WANT_READ && websocket->input.left == 0) {
-            return 0;
+    Arrival *arrival = &websocket->arrival;
+    for (Reader input = reader_over(bytes, size); input.left > 0 && !websocket->verdict;) {
+        if (arrival->is_in_payload) {
+            take_payload(websocket, &input, content);
+        } else {
+            arrival->header[arrival->header_size++] = (unsigned char)reader_number(&input, 1);
+            read_header(websocket);
         }
-        if (result != WSLAY_ERR_WANT_READ &&
-            (result < 0 || take_piece(websocket, &piece, content) < 0)) {
-            return -1;
+        if (!websocket->verdict && arrival->is_in_payload && arrival->taken == arrival->length) {
+            end_frame(websocket);
         }
     }
+    return websocket->verdict ? -1 : 0;
 }
 
 char *websocket_accept_for(const char *key)

@@ -16,14 +16,21 @@ void uptake_done(Uptake *uptake)
     *uptake = (Uptake){0};
 }
 
+static bool has_key(const Head *request)
+{
+    AUTO_BUFFER Buffer key = {0};
+    return head_count(request, "Sec-WebSocket-Key") == 1 &&
+           base64_decode(&key, head_find(request, "Sec-WebSocket-Key")) &&
+           key.size == WEBSOCKET_KEY_SIZE;
+}
+
 static bool is_upgrade(const Call *call)
 {
     const Head *request = &call->request;
     return text_equals(request->method, "GET") && call->is_read && !request->is_old &&
            head_has_token(request, "Connection", "upgrade") &&
            head_has_token(request, "Upgrade", "websocket") &&
-           head_has_token(request, "Sec-WebSocket-Version", "13") &&
-           head_count(request, "Sec-WebSocket-Key") == 1;
+           head_has_token(request, "Sec-WebSocket-Version", "13") && has_key(request);
 }
 
 static int check_version(Call *call, Error *error)
@@ -56,6 +63,7 @@ static json_t *decode_greeting(const char *text)
 int uptake_read(Call *call, Uptake *uptake, Error *error)
 {
     if (!is_upgrade(call)) {
+        head_set(&call->reply, "Sec-WebSocket-Version", "13");
         return reject(error, STATUS_BAD_REQUEST,
                       "this route needs an upgrade to a WebSocket; a proxy must pass that on");
     }

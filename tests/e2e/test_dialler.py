@@ -19,6 +19,7 @@ import pytest
 import websockets
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from websockets.utils import accept_key
 
 from checkout import SOURCE
 from host import PATIENCE
@@ -33,7 +34,7 @@ class FarSide:
     """Gives the `answers` in turn, and then upgrades. It echoes in fragments, between pings."""
 
     def __init__(self, certificate):
-        self.answers, self.requests, self.times = [], [], []
+        self.answers, self.requests, self.times, self.changes = [], [], [], {}
         self.loop = asyncio.new_event_loop()
         self.tls = tls = None
         if certificate:
@@ -54,11 +55,16 @@ class FarSide:
     async def answer(self, path, headers):
         self.requests.append(headers)
         self.times.append(time.monotonic())
+        if self.changes:
+            fields = {"Upgrade": "websocket", "Connection": "Upgrade",
+                      "Sec-WebSocket-Accept": accept_key(headers["Sec-WebSocket-Key"])}
+            return HTTPStatus.SWITCHING_PROTOCOLS, fields | self.changes, b""
         return self.answers.pop(0) if self.answers else None
 
     async def echo(self, websocket):
         await websocket.send(b"first")
         await (await websocket.ping(b"there?"))
+        self.websocket = websocket
         async for message in websocket:
             await websocket.send([message[:1], message[1:]])
 
@@ -135,6 +141,36 @@ def test_bytes_cross_a_proxy_and_tls_and_the_dialler_ends_with_its_owner(
     assert proxy.entries() == [f"CONNECT {far.url.split('/')[2]}"]
     assert far.requests[0]["Authorization"] == "Bearer the-key"
     assert json.loads(base64.b64decode(far.requests[0]["Cordon-Greeting"])) == {"room": 3}
+
+
+def test_a_close_is_echoed_and_the_dialler_sends_one_when_it_leaves(user, far_side):
+    far = far_side()
+    owner = Owner(user, far.url)
+
+    def echoed(link):
+        link.sendall(b"ab")
+        assert link.makefile("rb").read(7) == b"firstab"
+        return far.websocket
+
+    with owner.hear(CONNECTED) as link:
+        websocket = echoed(link)
+        far.loop.call_soon_threadsafe(websocket.transport.write, b"\x88\x02\x0f\xa1")
+        until(lambda: websocket.close_code == 4001)
+    assert "was closed" in owner.hear(TROUBLED)
+
+    with owner.hear(CONNECTED) as link:
+        websocket = echoed(link)
+    until(lambda: websocket.close_code == 1001)
+
+
+@pytest.mark.parametrize("change", [
+    {"Upgrade": "h2c"}, {"Connection": "keep-alive"}, {"Sec-WebSocket-Protocol": "chat"},
+    {"Sec-WebSocket-Extensions": "permessage-deflate"},
+], ids=lambda change: next(iter(change)))
+def test_an_upgrade_to_something_else_is_no_link(user, far_side, change):
+    far = far_side()
+    far.changes = change
+    assert "answered 101, and not as Cordon does" in Owner(user, far.url).final_refusal()
 
 
 def test_no_key_goes_to_a_server_whose_certificate_is_not_trusted(
@@ -245,8 +281,8 @@ def test_a_worker_connects_through_nginx_as_the_manual_sets_it_up(user_server, o
 def test_the_accepting_end_says_what_is_wrong_with_an_upgrade(user_server):
     good = {
         "Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
-        "Sec-WebSocket-Key": "a2V5", "Cordon-Link-Version": "1", "Cordon-Release": "9.9.9",
-        "Authorization": "Bearer nothing", "Cordon-Greeting": "e30=",
+        "Sec-WebSocket-Key": "A" * 22 + "==", "Cordon-Link-Version": "1",
+        "Cordon-Release": "9.9.9", "Authorization": "Bearer nothing", "Cordon-Greeting": "e30=",
     }
     release = user_server.host.cordon("--version").stdout.split()[-1]
 
@@ -256,6 +292,10 @@ def test_the_accepting_end_says_what_is_wrong_with_an_upgrade(user_server):
 
     assert "key" in refusal(401, {})
     assert "a proxy must pass that on" in refusal(400, {"Upgrade": "h2c"})
+    assert "an upgrade to a WebSocket" in refusal(400, {"Sec-WebSocket-Key": "a2V5"})
+    old = user_server.request("GET", "/cordon/v1/berth", key=None, status=400,
+                              headers=good | {"Sec-WebSocket-Version": "8"})
+    assert old.headers["Sec-WebSocket-Version"] == "13"
     assert "greeting" in refusal(400, {"Cordon-Greeting": "W10="})
     assert "greeting" in refusal(400, {"Cordon-Greeting": "ICAg" * 1400 + "e30="})
     assert re.search(rf"9\.9\.9, with link version 7, .* {release}, with link version 1;",

@@ -90,8 +90,8 @@ other_sources = files(
   'cage.c',
 )
 parsing = declare_dependency(
-  link_with: static_library('parsers', other_sources, dependencies: [image, pump_libraries]),
-  dependencies: [image, runner, s3, pump_libraries],
+  link_with: static_library('parsers', other_sources, dependencies: [image, broker]),
+  dependencies: [image, runner, s3, broker],
   sources: files('refusal.c'),
   link_args: '-Wl,--wrap=socket',
 )

@@ -60,11 +60,14 @@ broker_modules = [
 ]
 runner_modules = ['manifest', 'mirror', 'reckoning']
 s3_modules = ['s3_request', 's3_response']
+pump_modules = ['websocket']
 scanner_modules = ['sightings']
 image_modules = ['unpacker_confinement']
 
-foreach module : modules + broker_modules + runner_modules + s3_modules + scanner_modules + image_modules
+other_modules = pump_modules + runner_modules + s3_modules + scanner_modules + image_modules
+foreach module : modules + broker_modules + other_modules
   tested = module in broker_modules ? broker : core
+  tested = module in pump_modules ? pump : tested
   tested = module in runner_modules ? runner : tested
   tested = module in s3_modules ? s3 : tested
   tested = module in scanner_modules ? scanner : tested

@@ -16,7 +16,6 @@
 #define ANSWER_PATIENCE (20 * SECOND)
 
 enum {
-    KEY_SIZE = 16,
     READ_SIZE = 16 * 1024,
     LARGEST_REFUSAL = 8192,
     LONGEST_DELAY_SECONDS = 600,
@@ -162,9 +161,20 @@ static Attempt explain_refusal(Handshake *handshake, Dialogue *dialogue, Error *
     return is_passing(status) ? ATTEMPT_FAILED : ATTEMPT_REFUSED;
 }
 
+/* No extension and no subprotocol was asked for, so none may be named. */
+static bool is_upgraded(const Head *answer, const char *accept)
+{
+    return answer->status == STATUS_SWITCHING &&
+           strcasecmp(head_find(answer, "Upgrade") ?: "", "websocket") == 0 &&
+           head_has_token(answer, "Connection", "upgrade") &&
+           text_equals(head_find(answer, "Sec-WebSocket-Accept") ?: "", accept) &&
+           !*(head_find(answer, "Sec-WebSocket-Extensions") ?: "") &&
+           !*(head_find(answer, "Sec-WebSocket-Protocol") ?: "");
+}
+
 Attempt handshake_make(Handshake *handshake, FarConnection *connection, Error *error)
 {
-    unsigned char random[KEY_SIZE];
+    unsigned char random[WEBSOCKET_KEY_SIZE];
     randombytes_buf(random, sizeof random);
     AUTO_BUFFER Buffer key = {0};
     base64_encode(&key, random, sizeof random);
@@ -183,8 +193,7 @@ Attempt handshake_make(Handshake *handshake, FarConnection *connection, Error *e
         error_set(error, "%s gave no answer in HTTP", handshake->endpoint->authority);
         return ATTEMPT_FAILED;
     }
-    if (dialogue.answer.status != STATUS_SWITCHING ||
-        !text_equals(head_find(&dialogue.answer, "Sec-WebSocket-Accept") ?: "", accept)) {
+    if (!is_upgraded(&dialogue.answer, accept)) {
         return explain_refusal(handshake, &dialogue, error);
     }
     handshake->was_accepted = true;
