@@ -317,5 +317,7 @@ install_man('docs/cordon.1')
 install_data('LICENSE', install_dir: documents)
 install_subdir('docs', install_dir: documents, strip_directory: true, exclude_files: 'cordon.1')
 
+executable('measure-receipt', 'bench/receipt.c', dependencies: core, build_by_default: false)
+
 subdir('packaging')
 subdir('tests')

@@ -34,23 +34,30 @@ uint64_t foreign_size(const State *state, const char *layer)
     return fstatat(state->directory, path, &status, 0) < 0 ? 0 : (uint64_t)status.st_size;
 }
 
-int foreign_read(const State *state, const char *layer, Inventory *inventory, Buffer *nodes,
-                 Error *error)
+int foreign_read_nodes(const State *state, const char *layer, Buffer *nodes, Error *error)
 {
     AUTO_FREE char *path = place_of(layer);
-    AUTO_BUFFER Buffer bytes = {0};
-    if (read_file(state->directory, path, LARGEST_SECTIONS + strlen(HEADER), &bytes) < 0) {
+    if (read_file(state->directory, path, LARGEST_SECTIONS + strlen(HEADER), nodes) < 0) {
         return fail_errno(error, "cannot read %s/%s", state->path, path);
     }
-    if (!text_after(buffer_text(&bytes), HEADER)) {
+    if (!text_after(buffer_text(nodes), HEADER)) {
         return fail(error, "%s/%s is damaged, or a later Cordon wrote it", state->path, path);
     }
 
-    Buffer rest = {.data = bytes.data + strlen(HEADER), .size = bytes.size - strlen(HEADER)};
-    if (nodes) {
-        buffer_add(nodes, rest.data, rest.size);
+    size_t size = nodes->size - strlen(HEADER);
+    memmove(nodes->data, nodes->data + strlen(HEADER), size);
+    buffer_truncate(nodes, size);
+    return 0;
+}
+
+int foreign_read(const State *state, const char *layer, Inventory *inventory, Error *error)
+{
+    AUTO_BUFFER Buffer nodes = {0};
+    if (foreign_read_nodes(state, layer, &nodes, error) < 0) {
+        return -1;
     }
-    if (inventory_decode(inventory, &rest, error) < 0) {
+    if (inventory_decode(inventory, &nodes, error) < 0) {
+        AUTO_FREE char *path = place_of(layer);
         return fail_within(error, "%s/%s is damaged", state->path, path);
     }
     return 0;

@@ -9,6 +9,7 @@ int foreign_write(const State *state, const char *layer, const Buffer *nodes, Er
 /* Of its file; 0 if that cannot be told. */
 uint64_t foreign_size(const State *state, const char *layer);
 
-/* `nodes` may be NULL. It gets the bytes that foreign_write was given. */
-int foreign_read(const State *state, const char *layer, Inventory *inventory, Buffer *nodes,
-                 Error *error);
+int foreign_read(const State *state, const char *layer, Inventory *inventory, Error *error);
+
+/* Fills an empty buffer with the bytes that foreign_write was given. They are not checked. */
+int foreign_read_nodes(const State *state, const char *layer, Buffer *nodes, Error *error);

@@ -103,7 +103,7 @@ static int list_set_ids(const State *state, const Stack *stack, size_t position,
 {
     CLEANUP(inventory_done) Inventory inventory = {0};
     AUTO_PILE Pile above = {0};
-    if (foreign_read(state, stack->layers.items[position], &inventory, NULL, error) < 0 ||
+    if (foreign_read(state, stack->layers.items[position], &inventory, error) < 0 ||
         pile_open(&above, state, stack, position + 1, error) < 0) {
         return -1;
     }

@@ -6,6 +6,7 @@
  *   haul.c      the server's side        landing.c  the worker's, with its cache of layers
  *   shipment.c  sends a tree             receipt.c  checks one, and makes a layer of it
  *   chute.c     bytes between those two  stowage.c  the same bytes, as objects in a bucket
+ *   chunk_map.c which chunks a receipt needs
  *
  * VERB_DELIVER has `part`, `layers` (their IDs, the lowest first), `is_open`, `image` and
  * `image_environment`. The answer has `lacks`, a flag for each layer. Those are shipped in turn,

@@ -1,4 +1,5 @@
 core_sources += files(
+  'chunk_map.c',
   'chute.c',
   'haul.c',
   'landing.c',

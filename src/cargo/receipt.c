@@ -8,23 +8,16 @@
 #include "base/memory.h"
 #include "base/owners.h"
 #include "branch/foreign.h"
+#include "cargo/chunk_map.h"
 #include "layers/store.h"
 #include "portable/deep_path.h"
 #include "portable/manifest.h"
 #include "portable/planter.h"
 
 #define SPARE_ROOM (16 * MIB)
-#define LARGEST_LIST_FROM_WORKER (256 * MIB)
 
 /* What a block and a name are taken to cost, whatever the file system. */
 enum { BLOCK_COST = 4096, NAME_COST = 256 };
-
-/* Where a chunk is to be had on this machine, by the time that it is needed. */
-typedef struct {
-    int tree;
-    const char *path;
-    uint64_t offset;
-} Source;
 
 typedef struct {
     const Receipt *receipt;
@@ -33,25 +26,20 @@ typedef struct {
     Sapling sapling;
     bool is_same;
 
-    Inventory earlier;
+    Buffer earlier; /* its nodes, which are never all decoded */
     int earlier_tree;
     int *twins;
-    Stock stock; /* each chunk is a pack of its own, whose position is that of its source */
-    Source *sources;
-    size_t source_count;
-    Buffer wants; /* a byte for each chunk */
+    ChunkMap chunks;
 } Taking;
 
 static void taking_done(Taking *taking)
 {
     inventory_done(&taking->sapling.inventory);
-    inventory_done(&taking->earlier);
+    buffer_done(&taking->earlier);
     close_fd(&taking->sapling.top);
     close_fd(&taking->earlier_tree);
     free(taking->twins);
-    stock_done(&taking->stock);
-    free(taking->sources);
-    buffer_done(&taking->wants);
+    chunk_map_done(&taking->chunks);
 }
 
 uint64_t receipt_room_for(uint64_t disk_limit)
@@ -74,8 +62,10 @@ static int read_nodes(const Taking *taking, Buffer *nodes, Error *error)
     }
     Reader reader = reader_over(nodes->data, nodes->size);
     uint64_t size = reader_u64(&reader);
-    if (size > (receipt->room ? MIN(receipt->room, LARGEST_LIST_FROM_WORKER) : LARGEST_SECTIONS)) {
-        return fail(error, "the list of files is too long");
+    uint64_t most = receipt->room ? MIN(receipt->room, LARGEST_LIST_FROM_WORKER) : LARGEST_SECTIONS;
+    if (size > most) {
+        AUTO_FREE char *limit = format_size(most);
+        return fail(error, "the list of files is too long: it may take %s; remove some", limit);
     }
     uint64_t earlier = receipt->earlier ? foreign_size(receipt->state, receipt->earlier) : 0;
     if (receipt->await_memory && size + earlier > LONG_LIST &&
@@ -102,65 +92,76 @@ static int check_nodes(Taking *taking, const Buffer *nodes, Error *error)
     return planter_check_room(&taking->sapling, 1, receipt->state->directory, error);
 }
 
-/* Returns whether the chunk is new. */
-static bool add_source(Taking *taking, const Piece *piece, Source source)
+static int compare_with_earlier(Taking *taking, const Buffer *nodes, Error *error)
 {
-    if (stock_find(&taking->stock, piece)) {
-        return false;
+    const Receipt *receipt = taking->receipt;
+    AUTO_BUFFER Buffer earlier = {0};
+    taking->earlier_tree = layer_open(receipt->state, receipt->earlier, error);
+    if (taking->earlier_tree < 0 ||
+        foreign_read_nodes(receipt->state, receipt->earlier, &earlier, error) < 0) {
+        return -1;
     }
-    stock_add_chunk(&taking->stock, stock_add_pack(&taking->stock, &(Hash){0}), piece);
-    APPEND(taking->sources, taking->source_count, source);
-    return true;
+    taking->is_same = earlier.size == nodes->size &&
+                      memcmp(buffer_text(&earlier), buffer_text(nodes), nodes->size) == 0;
+    return 0;
 }
 
-/* `wants` may be NULL. Nothing can be left out of what comes through a file. */
-static void add_sources(Taking *taking, const Inventory *inventory, int tree, Buffer *wants)
+/* Of this list, the earlier one and the inventory, no more than two are ever in memory. */
+static int take_list(Taking *taking, Error *error)
 {
-    for (const Node *node = inventory->nodes; node < inventory->nodes + inventory->count; node++) {
-        Source source = {tree, node->path, 0};
-        for (size_t i = 0; i < node->pieces.count; source.offset += node->pieces.items[i++].size) {
-            const Piece *piece = &node->pieces.items[i];
-            if (piece_is_hole(piece)) {
-                continue;
-            }
-            bool is_wanted = !taking->chute->channel || add_source(taking, piece, source);
-            if (wants) {
-                buffer_add_char(wants, is_wanted ? 1 : 0);
-            }
-        }
+    const Receipt *receipt = taking->receipt;
+    AUTO_BUFFER Buffer nodes = {0};
+    if (read_nodes(taking, &nodes, error) < 0 ||
+        (receipt->earlier && compare_with_earlier(taking, &nodes, error) < 0) ||
+        check_nodes(taking, &nodes, error) < 0) {
+        return -1;
     }
+    bool is_kept = receipt->is_foreign && !taking->is_same;
+    return is_kept ? foreign_write(receipt->state, taking->layer, &nodes, error) : 0;
 }
 
 static bool are_twins(const Node *node, const Node *other)
 {
-    return other && node->kind == NODE_FILE && other->kind == NODE_FILE &&
-           node->mode == other->mode && node->modified.tv_sec == other->modified.tv_sec &&
+    return node->kind == NODE_FILE && other->kind == NODE_FILE && node->mode == other->mode &&
+           node->modified.tv_sec == other->modified.tv_sec &&
            node->modified.tv_nsec == other->modified.tv_nsec &&
            pieces_equal(&node->pieces, &other->pieces);
 }
 
-static int consult_earlier(Taking *taking, const Buffer *nodes, Error *error)
+static int consult_earlier(Taking *taking, Error *error)
 {
     const Receipt *receipt = taking->receipt;
     const Inventory *inventory = &taking->sapling.inventory;
-    AUTO_BUFFER Buffer earlier = {0};
-    taking->earlier_tree = layer_open(receipt->state, receipt->earlier, error);
-    if (taking->earlier_tree < 0 ||
-        foreign_read(receipt->state, receipt->earlier, &taking->earlier, &earlier, error) < 0) {
+    if (foreign_read_nodes(receipt->state, receipt->earlier, &taking->earlier, error) < 0) {
         return -1;
     }
-    taking->is_same =
-        earlier.size == nodes->size && memcmp(earlier.data, nodes->data, nodes->size) == 0;
-    add_sources(taking, &taking->earlier, taking->earlier_tree, NULL);
-
     taking->twins = allocate(inventory->count * sizeof *taking->twins);
     taking->sapling.twins = taking->twins;
     for (size_t i = 0; i < inventory->count; i++) {
-        const Node *node = &inventory->nodes[i];
-        bool is_twin = are_twins(node, inventory_find(&taking->earlier, node->path));
-        taking->twins[i] = is_twin ? taking->earlier_tree : -1;
+        taking->twins[i] = -1;
+    }
+
+    for (Reader reader = reader_over(taking->earlier.data, taking->earlier.size);
+         reader.left > 0;) {
+        const char *path = (const char *)reader.next;
+        CLEANUP(node_done) Node old = node_decode(&reader);
+        if (reader.failed || !path_is_portable(path)) {
+            return fail(error, "the inventory of the layer %s is damaged", receipt->earlier);
+        }
+        chunk_map_offer(&taking->chunks, path, &old.pieces);
+        const Node *node = inventory_find(inventory, path);
+        if (node && are_twins(node, &old)) {
+            taking->twins[node - inventory->nodes] = taking->earlier_tree;
+        }
     }
     return 0;
+}
+
+/* Nothing can be left out of what comes through a file. */
+static bool is_sent(const Taking *taking, const Piece *piece)
+{
+    const ChunkPlace *place = chunk_map_find(&taking->chunks, piece);
+    return !taking->chute->channel || (place->piece == piece && !place->is_earlier);
 }
 
 static int receive_chunk(const Taking *taking, const Piece *piece, Buffer *chunk, Error *error)
@@ -172,15 +173,11 @@ static int receive_chunk(const Taking *taking, const Piece *piece, Buffer *chunk
     return hash_equals(&actual, &piece->hash) ? 0 : fail(error, "the hash of a chunk is wrong");
 }
 
-/* One hash with two sizes is a lie, which has displaced the chunk that was known. */
 static int recall_chunk(const Taking *taking, const Piece *piece, Buffer *chunk, Error *error)
 {
-    const Chunk *known = stock_find(&taking->stock, piece);
-    if (!known) {
-        return fail(error, "the hash of a chunk is wrong");
-    }
-    const Source *source = &taking->sources[known->pack];
-    AUTO_CLOSE int file = open_deep(source->tree, source->path, O_RDONLY);
+    const ChunkPlace *source = chunk_map_find(&taking->chunks, piece);
+    int tree = source->is_earlier ? taking->earlier_tree : taking->sapling.top;
+    AUTO_CLOSE int file = open_deep(tree, source->path, O_RDONLY);
     buffer_truncate(chunk, 0);
     char *room = buffer_reserve(chunk, piece->size);
     if (file < 0 || pread(file, room, piece->size, (off_t)source->offset) != (ssize_t)piece->size) {
@@ -190,7 +187,7 @@ static int recall_chunk(const Taking *taking, const Piece *piece, Buffer *chunk,
     return 0;
 }
 
-static int fill_file(const Taking *taking, const Node *node, Reader *wants, Error *error)
+static int fill_file(const Taking *taking, const Node *node, Error *error)
 {
     AUTO_CLOSE int file = open_deep(taking->sapling.top, node->path, O_WRONLY);
     AUTO_BUFFER Buffer chunk = {0};
@@ -200,8 +197,8 @@ static int fill_file(const Taking *taking, const Node *node, Reader *wants, Erro
         if (piece_is_hole(piece)) {
             continue;
         }
-        bool is_sent = reader_number(wants, 1) != 0;
-        if ((is_sent ? receive_chunk : recall_chunk)(taking, piece, &chunk, error) < 0) {
+        if ((is_sent(taking, piece) ? receive_chunk : recall_chunk)(taking, piece, &chunk, error) <
+            0) {
             return -1;
         }
         if (file < 0 || lseek(file, (off_t)offset, SEEK_SET) < 0 ||
@@ -216,16 +213,10 @@ static int fill_file(const Taking *taking, const Node *node, Reader *wants, Erro
 static int fill_files(const Taking *taking, Error *error)
 {
     const Inventory *inventory = &taking->sapling.inventory;
-    Reader wants = reader_over(taking->wants.data, taking->wants.size);
     for (size_t i = 0; i < inventory->count; i++) {
         const Node *node = &inventory->nodes[i];
         bool is_twin = taking->twins && taking->twins[i] >= 0;
-        for (size_t j = 0; is_twin && j < node->pieces.count; j++) {
-            if (!piece_is_hole(&node->pieces.items[j]) && reader_number(&wants, 1) != 0) {
-                return fail(error, "the hash of a chunk is wrong");
-            }
-        }
-        if (!is_twin && node->pieces.count > 0 && fill_file(taking, node, &wants, error) < 0) {
+        if (!is_twin && node->pieces.count > 0 && fill_file(taking, node, error) < 0) {
             return fail_within(error, "'%.300s'", node->path);
         }
     }
@@ -234,31 +225,36 @@ static int fill_files(const Taking *taking, Error *error)
 
 static int ask_for_chunks(Taking *taking, Error *error)
 {
-    Chute *chute = taking->chute;
-    add_sources(taking, &taking->sapling.inventory, taking->sapling.top, &taking->wants);
-    if (!chute->channel) {
-        return 0;
+    const Inventory *inventory = &taking->sapling.inventory;
+    taking->chunks = chunk_map_make(inventory);
+    if (taking->receipt->earlier && consult_earlier(taking, error) < 0) {
+        return -1;
     }
-    return chute_write(chute, taking->wants.data, taking->wants.size, error) < 0
+
+    AUTO_BUFFER Buffer wants = {0};
+    for (const Node *node = inventory->nodes; node < inventory->nodes + inventory->count; node++) {
+        for (size_t i = 0; i < node->pieces.count; i++) {
+            if (!piece_is_hole(&node->pieces.items[i])) {
+                buffer_add_char(&wants, is_sent(taking, &node->pieces.items[i]) ? 1 : 0);
+            }
+        }
+    }
+    return chute_write(taking->chute, wants.data, wants.size, error) < 0
                ? -1
-               : chute_flush(chute, error);
+               : chute_flush(taking->chute, error);
 }
 
 static int take_tree(void *context, Error *error)
 {
     Taking *taking = context;
-    const Receipt *receipt = taking->receipt;
-    AUTO_BUFFER Buffer nodes = {0};
-    if (read_nodes(taking, &nodes, error) < 0 || check_nodes(taking, &nodes, error) < 0 ||
-        (receipt->earlier && consult_earlier(taking, &nodes, error) < 0) ||
-        ask_for_chunks(taking, error) < 0) {
+    if (take_list(taking, error) < 0 ||
+        (taking->chute->channel && ask_for_chunks(taking, error) < 0)) {
         return -1;
     }
     if (taking->is_same) {
         return 0;
     }
-    if ((receipt->is_foreign && foreign_write(receipt->state, taking->layer, &nodes, error) < 0) ||
-        planter_make(&taking->sapling, error) < 0 || fill_files(taking, error) < 0) {
+    if (planter_make(&taking->sapling, error) < 0 || fill_files(taking, error) < 0) {
         return -1;
     }
     return planter_finish(&taking->sapling, &(UnpackLosses){0}, error);

@@ -4,7 +4,10 @@
 #include "cargo/chute.h"
 #include "db/branches.h"
 
-enum { MOST_FILES_FROM_WORKER = 2000000 };
+/* With these two, no transfer takes more than 512 MiB of memory: see bench/receipt.c.
+ */
+enum { MOST_FILES_FROM_WORKER = 1000000 };
+#define LARGEST_LIST_FROM_WORKER (128 * MIB)
 
 /* A list of files takes several times its size in memory. */
 #define LONG_LIST (8 * MIB)

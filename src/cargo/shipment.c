@@ -32,7 +32,7 @@ static int heed_inventory(Cargo *cargo, const Shipment *shipment, size_t positio
 {
     const char *layer = shipment->layers.items[position];
     CLEANUP(inventory_done) Inventory inventory = {0};
-    if (foreign_read(shipment->state, layer, &inventory, NULL, error) < 0) {
+    if (foreign_read(shipment->state, layer, &inventory, error) < 0) {
         return -1;
     }
     for (Item *item = cargo->items; item < cargo->items + cargo->count; item++) {

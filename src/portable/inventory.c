@@ -79,7 +79,7 @@ void inventory_done(Inventory *inventory)
     *inventory = (Inventory){0};
 }
 
-static Node read_node(Reader *reader)
+Node node_decode(Reader *reader)
 {
     Node node = {.path = reader_copy_text(reader)};
     node.kind = (NodeKind)reader_number(reader, 1);
@@ -91,6 +91,9 @@ static Node read_node(Reader *reader)
         node.modified.tv_nsec = reader_u32(reader);
         Reader attributes = reader_field(reader);
         if (attributes.left > 0) {
+            /* No larger than it needs to be, since there may be a million of them. */
+            size_t capacity = attributes.left + 1;
+            node.attributes = (Buffer){.data = allocate(capacity), .capacity = capacity};
             buffer_add(&node.attributes, attributes.next, attributes.left);
         }
     }
@@ -186,7 +189,7 @@ int inventory_decode_some(Inventory *inventory, const Buffer *bytes, size_t most
             return fail(error, "a tree has more than %zu files", most);
         }
         Inventory earlier = {.count = inventory->count};
-        APPEND(inventory->nodes, inventory->count, read_node(&reader));
+        APPEND(inventory->nodes, inventory->count, node_decode(&reader));
         earlier.nodes = inventory->nodes;
 
         const Node *node = &inventory->nodes[earlier.count];

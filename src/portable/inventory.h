@@ -41,6 +41,9 @@ bool node_has_status(const Node *node);
 /* Adds the node's bytes to those of the nodes that come before it by path_compare. */
 void node_encode(const Node *node, Buffer *bytes);
 
+/* Reads one node, whose bytes begin with its path. It checks only that they are all there. */
+Node node_decode(Reader *reader);
+
 /* Whether it is relative, and each of its parts a name other than "." and "..". "" passes. */
 bool path_is_portable(const char *path);
 

@@ -272,6 +272,20 @@ TEST(a_long_list_waits_for_its_turn_and_the_earlier_one_counts)
     assert_contains(error.message, "not its turn");
 }
 
+TEST(a_list_past_the_limit_is_refused_before_it_is_read)
+{
+    Receipt receipt = {&state, PART_SYSTEM, true, .room = GIB};
+    uint64_t size = LARGEST_LIST_FROM_WORKER;
+    SandboxId layer;
+    Error error;
+    assert_int_equal(receive_from(announce_list, &size, &receipt, MINUTE, &layer, &error), -1);
+    assert_contains(error.message, "cut off");
+
+    size++;
+    assert_int_equal(receive_from(announce_list, &size, &receipt, MINUTE, &layer, &error), -1);
+    assert_contains(error.message, "too long: it may take 128");
+}
+
 TEST(long_links_and_crooked_holes_count_as_the_blocks_that_they_take)
 {
     Piece pieces[] = {{.size = 4095}, {2, hash_of("ab", 2)}};
@@ -309,7 +323,7 @@ static void expect_sample_tool(const SandboxId *layer)
 {
     Error error;
     CLEANUP(inventory_done) Inventory inventory = {0};
-    assert_succeeds(foreign_read(&state, layer->text, &inventory, NULL, &error), &error);
+    assert_succeeds(foreign_read(&state, layer->text, &inventory, &error), &error);
     const Node *tool = inventory_find(&inventory, "tool");
     assert_made(text_format("%o %u:%u", tool->mode, tool->owner, tool->group), "4750 1000:50");
 }
@@ -336,7 +350,7 @@ TEST(format_1_of_a_layers_object_and_of_an_inventory_still_opens)
 
     free(in_layer(&layer, "sed -i '1s/ 1$/ 2/' ../inventory"));
     CLEANUP(inventory_done) Inventory later = {0};
-    assert_int_equal(foreign_read(&state, layer.text, &later, NULL, &error), -1);
+    assert_int_equal(foreign_read(&state, layer.text, &later, &error), -1);
     assert_contains(error.message, "a later Cordon");
 }
 
@@ -348,6 +362,7 @@ int main(void)
         cargo_test(a_forged_tree_leaves_nothing),
         cargo_test(a_sender_is_bounded_in_names_frames_and_time),
         cargo_test(a_long_list_waits_for_its_turn_and_the_earlier_one_counts),
+        cargo_test(a_list_past_the_limit_is_refused_before_it_is_read),
         cargo_test(long_links_and_crooked_holes_count_as_the_blocks_that_they_take),
         cargo_test(a_chute_ends_at_its_deadline_however_much_time_its_bytes_have_earned),
         cargo_test(format_1_of_a_layers_object_and_of_an_inventory_still_opens),
