@@ -49,6 +49,7 @@ struct Lane {
     LaneKind kind;
     int fd;
     uint32_t command; /* the stream of the last command that was given it */
+    uint64_t party;   /* in a trunk, whose share it counts against; or 0 */
 
     bool is_connecting; /* nothing is read or written meanwhile */
     bool is_reading;

@@ -18,6 +18,7 @@
 #include "fleet/records.h"
 #include "fleet/speech.h"
 #include "fleet/waiting.h"
+#include "http/head.h"
 #include "link/trunk.h"
 #include "link/upgrade.h"
 
@@ -25,9 +26,10 @@
 #define PUMP_PATIENCE SECOND
 #define FAREWELL_PATIENCE (5 * SECOND)
 #define LONGEST_UNCHECKED (30 * SECOND)
+#define SHARE_IS_SPENT "the tenant has used its share of the worker's streams; end some of them"
 #define TIE_NONE ((Channel){.socket = -1})
 
-enum { LARGEST_MOORING = 256, MOST_CALLS_A_TURN = 16 };
+enum { LARGEST_MOORING = 256, MOST_CALLS_A_TURN = 16, OWN_DESCRIPTORS = 64 };
 
 typedef struct {
     BerthOrder order;
@@ -179,6 +181,21 @@ static void accept_pump(void *context, short events)
     }
 }
 
+/* The refusal has the form of a worker's: see worker/commands.h. */
+static void take_call(Berth *berth, int call)
+{
+    Party party = quay_party_of(call);
+    if (party == 0) {
+        trunk_open(berth->trunk, call);
+    } else if (!trunk_open_for(berth->trunk, call, party)) {
+        Error ignored;
+        AUTO_JSON json_t *answer =
+            json_pack("{sssi}", "refusal", SHARE_IS_SPENT, "status", STATUS_TOO_MANY);
+        speech_send(call, VERB_DONE, answer, &ignored);
+        close(call);
+    }
+}
+
 static void accept_calls(void *context, short events)
 {
     (void)events;
@@ -191,7 +208,7 @@ static void accept_calls(void *context, short events)
         }
         bool has_left = poll(&(struct pollfd){.fd = call}, 1, 0) > 0;
         if (!has_left) {
-            trunk_open(berth->trunk, take_fd(&call));
+            take_call(berth, take_fd(&call));
         }
     }
 }
@@ -358,6 +375,13 @@ static void detach(Berth *berth)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
 }
 
+/* Shares must be of what there really is, and each lane takes a descriptor. */
+static size_t count_lanes(const Berth *berth)
+{
+    rlim_t most = berth->inventory.files.rlim_max;
+    return most - MIN(most / 2, OWN_DESCRIPTORS);
+}
+
 void berth_run(const BerthOrder *order)
 {
     static Berth berth;
@@ -374,7 +398,8 @@ void berth_run(const BerthOrder *order)
     detach(&berth);
 
     /* A worker sends a descriptor only to answer VERB_TENDER or VERB_PORT. */
-    berth.trunk = trunk_new(&(TrunkSettings){.most_enclosed = 1});
+    berth.trunk =
+        trunk_new(&(TrunkSettings){.most_lanes = count_lanes(&berth), .most_enclosed = 1});
 
     CLEANUP(turn_done) Turn turn = {0};
     Error error;

@@ -1,5 +1,7 @@
 #include "fleet/calls.h"
 
+#include <sys/socket.h>
+
 #include <sys/param.h>
 
 #include "base/escape.h"
@@ -113,13 +115,28 @@ int fleet_await_answer(Channel *channel, Nanoseconds patience, json_t **answer, 
     return await_until(channel, patience ? clock_steady() + patience : 0, answer, error);
 }
 
+bool fleet_has_answered(const Channel *channel)
+{
+    return recv(channel->socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+/* These are what a tenant's clients can have any number of. A stop must get through regardless. */
+static bool counts_against_share(Verb verb)
+{
+    return verb == VERB_LAUNCH || verb == VERB_TENDER || verb == VERB_PORT;
+}
+
 int fleet_send_call(State *top, const FleetCall *call, Channel *channel, Error *error)
 {
-    channel->socket = quay_connect(top, call->worker, DOOR_CALLS);
+    const char *tenant = json_string_value(json_object_get(call->request, "tenant"));
+    channel->socket = counts_against_share(call->verb)
+                          ? quay_connect_for(top, call->worker, tenant)
+                          : quay_connect(top, call->worker, DOOR_CALLS);
     if (channel->socket < 0) {
         return fail_as(error, ENOTCONN, "the worker %s is not connected", call->worker);
     }
-    if (speech_send(channel->socket, call->verb, call->request, error) < 0) {
+    if (speech_send(channel->socket, call->verb, call->request, error) < 0 &&
+        !fleet_has_answered(channel)) {
         return fail_as(error, ECONNRESET, "the worker went away before it answered");
     }
     return 0;

@@ -67,6 +67,9 @@ int fleet_call(State *top, const FleetCall *call, Channel *channel, json_t **ans
  */
 int fleet_send_call(State *top, const FleetCall *call, Channel *channel, Error *error);
 
+/* After sending has failed: whether the call was turned away, with an answer that says why. */
+bool fleet_has_answered(const Channel *channel);
+
 /* Waits for another answer of that form, with the same errors. A `patience` of 0 is endless. */
 int fleet_await_answer(Channel *channel, Nanoseconds patience, json_t **answer, Error *error);
 

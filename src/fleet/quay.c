@@ -1,9 +1,14 @@
 #include "fleet/quay.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 
+#include "base/digest.h"
 #include "base/file.h"
+#include "base/text.h"
+
+enum { HEXADECIMAL = 16 };
 
 struct sockaddr_un quay_address(const State *top, const char *worker, Door door)
 {
@@ -13,15 +18,53 @@ struct sockaddr_un quay_address(const State *top, const char *worker, Door door)
     return address;
 }
 
-int quay_connect(const State *top, const char *worker, Door door)
+/*
+ * The tenant is told by the caller's own address, which the berth has before it reads a byte.
+ * Nobody can connect to that, and the random part keeps anybody from taking it first.
+ */
+typedef struct {
+    sa_family_t family;
+    char abstract; /* 0 */
+    char party[16];
+    char random[16];
+} CallerAddress;
+
+static int bind_for(int connection, const char *tenant)
 {
-    struct sockaddr_un address = quay_address(top, worker, door);
+    CallerAddress address = {.family = AF_UNIX};
+    AUTO_FREE char *random = random_hex(sizeof address.random / 2);
+    memcpy(address.party, digest_of(tenant, strlen(tenant)).text, sizeof address.party);
+    memcpy(address.random, random, sizeof address.random);
+    return bind(connection, (struct sockaddr *)&address, sizeof address);
+}
+
+uint64_t quay_party_of(int call)
+{
+    CallerAddress address = {0};
+    getpeername(call, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    AUTO_FREE char *digits = text_copy_part(address.party, sizeof address.party);
+    return strtoull(digits, NULL, HEXADECIMAL);
+}
+
+static int connect_to(struct sockaddr_un address, const char *tenant)
+{
     AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (connection < 0 || connect(connection, (struct sockaddr *)&address, sizeof address) < 0 ||
+    if (connection < 0 || (tenant && bind_for(connection, tenant) < 0) ||
+        connect(connection, (struct sockaddr *)&address, sizeof address) < 0 ||
         fcntl(connection, F_SETFL, 0) < 0) {
         return -1;
     }
     return take_fd(&connection);
+}
+
+int quay_connect(const State *top, const char *worker, Door door)
+{
+    return connect_to(quay_address(top, worker, door), NULL);
+}
+
+int quay_connect_for(const State *top, const char *worker, const char *tenant)
+{
+    return connect_to(quay_address(top, worker, DOOR_CALLS), tenant);
 }
 
 int quay_listen(const State *top, const char *worker, Door door, Error *error)

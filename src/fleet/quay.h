@@ -23,5 +23,11 @@ struct sockaddr_un quay_address(const State *top, const char *worker, Door door)
 /* Returns a socket that blocks, or -1 with errno. It does not wait for a berth that is busy. */
 int quay_connect(const State *top, const char *worker, Door door);
 
+/* The same for a call that counts against a tenant's share of the link. */
+int quay_connect_for(const State *top, const char *worker, const char *tenant);
+
+/* For an accepted call: a number that stands for that tenant, or 0 if there is none. */
+uint64_t quay_party_of(int call);
+
 /* Returns a listener that does not block. The caller must have that worker's PRESENCE_BERTH. */
 int quay_listen(const State *top, const char *worker, Door door, Error *error);

@@ -118,7 +118,8 @@ static int send_launch(Enquiry *enquiry, const Launch *launch, Error *error)
     AUTO_FRAME Frame order = {.type = MESSAGE_EXEC};
     AUTO_FRAME Frame reply = {0};
     command_encode(launch->command, &order.payload);
-    if (channel_send(enquiry->channel.socket, &order, error) < 0) {
+    if (channel_send(enquiry->channel.socket, &order, error) < 0 &&
+        !fleet_has_answered(&enquiry->channel)) {
         error_set(error, "the worker did not take the command");
         return explain_failure(enquiry, "nothing was run", error);
     }

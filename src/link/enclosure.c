@@ -123,6 +123,7 @@ static Lane *add_lane(const Lane *channel, StandIn kind, uint32_t id, int fd)
 {
     fcntl(fd, F_SETFL, O_NONBLOCK);
     Lane *lane = lanes_add(channel->lanes, id, is_pipe(kind) ? LANE_OUTPUT : LANE_CONNECTION, fd);
+    lane->party = channel->party;
     lane->is_reading = kind != STAND_IN_WRITE_END;
     lane->is_writing = kind != STAND_IN_READ_END;
     if (is_pipe(kind)) {

@@ -225,13 +225,25 @@ void traffic_done(Traffic *traffic)
     line_done(&traffic->fresh);
 }
 
-void traffic_open(Traffic *traffic, int socket)
+bool traffic_admits(const Traffic *traffic, Party party)
+{
+    size_t held = 0;
+    for (size_t i = 0; i < traffic->lanes.count; i++) {
+        held += traffic->lanes.items[i]->party == party;
+    }
+    size_t most = traffic->settings.most_lanes;
+    size_t left = most - MIN(most, traffic->lanes.count + traffic->enclosed_count);
+    return held < TRUNK_SHARE_FACTOR * left;
+}
+
+void traffic_open(Traffic *traffic, int socket, Party party)
 {
     if (!traffic_has_room(traffic)) {
         close(socket);
         return;
     }
     Lane *channel = add_channel(traffic, traffic_next_id(traffic), socket);
+    channel->party = party;
     line_say(&traffic->fresh, (SlipType)SLIP_CHANNEL, channel->id, 0);
     lane_serve(channel);
 }

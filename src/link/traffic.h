@@ -16,7 +16,9 @@ void traffic_init(Traffic *traffic, const TrunkSettings *settings);
 void traffic_done(Traffic *traffic);
 
 /* Takes over the socket. */
-void traffic_open(Traffic *traffic, int socket);
+void traffic_open(Traffic *traffic, int socket, Party party);
+
+bool traffic_admits(const Traffic *traffic, Party party);
 
 /* Acts on a numbered record. It fails if that breaks the rules. */
 int traffic_hear(Traffic *traffic, const Slip *slip, Error *error);

@@ -135,7 +135,16 @@ void trunk_attach(Trunk *trunk, int socket)
 
 void trunk_open(Trunk *trunk, int socket)
 {
-    traffic_open(&trunk->traffic, socket);
+    traffic_open(&trunk->traffic, socket, 0);
+}
+
+bool trunk_open_for(Trunk *trunk, int socket, Party party)
+{
+    if (!traffic_admits(&trunk->traffic, party)) {
+        return false;
+    }
+    traffic_open(&trunk->traffic, socket, party);
+    return true;
 }
 
 /* What was opened before the first session has been waiting for it. */

@@ -73,6 +73,16 @@ void trunk_attach(Trunk *trunk, int socket);
  */
 void trunk_open(Trunk *trunk, int socket);
 
+/* One of those who share a trunk. It is never 0. */
+typedef uint64_t Party;
+
+/*
+ * The same, but it returns false, and leaves the socket, once the party's channels and stand-ins
+ * are this many times those that are left. So one alone gets three quarters.
+ */
+enum { TRUNK_SHARE_FACTOR = 3 };
+bool trunk_open_for(Trunk *trunk, int socket, Party party);
+
 /* Call it before each turn_take. It fails once the far side has broken the rules. */
 int trunk_watch(Trunk *trunk, Turn *turn, Error *error);
 

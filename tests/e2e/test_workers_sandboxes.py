@@ -189,6 +189,27 @@ def test_a_command_outlives_all_of_the_server_and_the_workers_own_process(server
         "sandbox.start"]
 
 
+def test_one_tenant_cannot_take_all_the_streams_of_a_worker():
+    with serving_fleet(as_root=False) as server:
+        # The berth inherits this, and then has 32 streams.
+        server.host.execute("prlimit", f"--pid={server.process.pid}", "--nofile=64")
+        server.start_worker()
+        greedy, other = server.create_remote(), server.create_remote(key=server.make_tenant("two"))
+        first, process = start_reader(greedy)
+        streams = [first, greedy.stream("process.Process/Connect", process)]
+        while next(streams[-1], None):
+            streams.append(greedy.stream("process.Process/Connect", process))
+
+        assert "share of the worker's" in streams[-1].last["error"]["message"]
+        assert 16 < len(streams) < 26
+        assert "share of the worker's" in error_of(greedy.start("true"))[1]
+        assert other.run("echo room") == "room\n"
+
+        for stream in streams:
+            stream.close()
+        until(lambda: list(greedy.start("true")))
+
+
 def test_a_launch_whose_fate_is_unknown_is_not_made_again(server, box):
     box.run("true")
     server.workers[0].process.send_signal(signal.SIGSTOP)

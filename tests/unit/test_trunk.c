@@ -412,6 +412,48 @@ TEST(lanes_past_the_limit_are_closed_until_there_is_room)
     }
 }
 
+/* Returns how many of the party's channels the trunk took. Their near ends are added to `held`. */
+static size_t open_all_for(Rig *rig, Party party, int *held, size_t *count)
+{
+    for (size_t taken = 0;; taken++) {
+        int ends[2];
+        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+        held[(*count)++] = ends[0];
+        if (!trunk_open_for(rig->trunks[ACCEPTOR], ends[1], party)) {
+            close(ends[1]);
+            return taken;
+        }
+    }
+}
+
+TEST(a_party_leaves_room_for_others_and_its_stand_ins_count)
+{
+    AUTO_RIG Rig rig;
+    int held[32];
+    size_t count = 0;
+    rig_init(&rig, (TrunkSettings){.most_lanes = 16});
+    rig_connect(&rig);
+    assert_int_equal(open_all_for(&rig, 1, held, &count), 12);
+    assert_int_equal(open_all_for(&rig, 2, held, &count), 3);
+
+    /* Of the channels that end, one leaves a connection behind. */
+    int accepted = -1;
+    AUTO_CLOSE int client = connect_pair(&accepted);
+    send_fd(&(Channel){.socket = held[0]}, accepted);
+    AUTO_CHANNEL Channel far = rig_accept(&rig);
+    AUTO_FRAME Frame frame = {0};
+    assert_int_equal(rig_receive(&rig, &far, &frame), CHANNEL_FRAME);
+    for (size_t i = 0; i < count; i++) {
+        close_fd(&held[i]);
+    }
+    rig_settle(&rig);
+    count = 0;
+    assert_int_equal(open_all_for(&rig, 1, held, &count), 11);
+    while (count > 0) {
+        close_fd(&held[--count]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -428,6 +470,7 @@ int main(void)
         cmocka_unit_test(a_side_that_restarts_ends_all_that_was_open),
         cmocka_unit_test(a_connection_that_swallows_all_is_given_up_and_nothing_is_lost),
         cmocka_unit_test(lanes_past_the_limit_are_closed_until_there_is_room),
+        cmocka_unit_test(a_party_leaves_room_for_others_and_its_stand_ins_count),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
