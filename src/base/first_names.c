@@ -32,6 +32,16 @@ const void *first_names_offer(FirstNames *names, const struct stat *file, const 
     return found ? (*found)->name : name;
 }
 
+bool first_names_is_new(FirstNames *names, const struct stat *file)
+{
+    Entry wanted = {file->st_dev, file->st_ino, NULL};
+    if (tfind(&wanted, &names->tree, compare_files)) {
+        return false;
+    }
+    first_names_offer(names, file, NULL);
+    return true;
+}
+
 void first_names_done(FirstNames *names)
 {
     tdestroy(names->tree, free);

@@ -19,6 +19,7 @@ base_sources = files(
   'progress.c',
   'resets.c',
   'ruleset.c',
+  'sorted.c',
   'text.c',
   'tree.c',
   'units.c',

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
+#include "base/sorted.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "export/change.h"
@@ -42,7 +43,7 @@ static bool is_hidden(const Listing *listing, const char *path)
 static bool holds_hidden(const Listing *listing, const char *path)
 {
     AUTO_FREE char *whole = absolute(listing, path);
-    return path_holds_any(whole, &listing->stage->hidden);
+    return sorted_holds_any(whole, &listing->stage->hidden);
 }
 
 static void note(Listing *listing, const char *path, const char *reason)

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/first_names.h"
+#include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "export/change.h"
@@ -53,28 +54,39 @@ static bool needs_removal(const Change *change)
     return change->old_mode != 0 && change_alters_kind(change);
 }
 
-/*
- * What is in nothing's way goes once all that stands for it has come: the new name of a file that
- * was moved, or the pack that holds an object.
- */
-static bool is_removed_late(const Stage *stage, const Change *change)
+/* What follows for a change from those above it. */
+typedef struct {
+    /*
+     * What is in nothing's way goes once all that stands for it has come: the new name of a file
+     * that was moved, or the pack that holds an object.
+     */
+    bool is_in_the_way;
+    bool follows_removal; /* its own, or that of a directory above */
+} Situation;
+
+/* A directory comes before what it holds. The caller frees the result. */
+static Situation *list_situations(const Stage *stage)
 {
-    for (; change && needs_removal(change); change = stage_find_above(stage, change)) {
-        if (change->new_mode != 0) {
-            return false;
-        }
+    Situation *all = allocate(stage->change_count * sizeof *all);
+    for (size_t i = 0; i < stage->change_count; i++) {
+        const Change *change = &stage->changes[i];
+        const Change *above = stage_find_above(stage, change);
+        Situation outer = above ? all[above - stage->changes] : (Situation){0};
+        all[i].is_in_the_way =
+            needs_removal(change) && (change->new_mode != 0 || outer.is_in_the_way);
+        all[i].follows_removal = needs_removal(change) || outer.follows_removal;
     }
-    return true;
+    return all;
 }
 
-static bool needs_early_removal(const Stage *stage, const Change *change)
+static bool needs_early_removal(const Change *change, Situation situation)
 {
-    return needs_removal(change) && !is_removed_late(stage, change);
+    return needs_removal(change) && situation.is_in_the_way;
 }
 
-static bool needs_late_removal(const Stage *stage, const Change *change)
+static bool needs_late_removal(const Change *change, Situation situation)
 {
-    return needs_removal(change) && is_removed_late(stage, change);
+    return needs_removal(change) && !situation.is_in_the_way;
 }
 
 /* After an interruption the new kind may be there already, and must stay. */
@@ -208,29 +220,26 @@ static bool is_created_late(const Change *change)
 }
 
 /* These come first, since one may hold what another change is about to replace. */
-static bool takes_a_free_place(const Stage *stage, const Change *change)
+static bool takes_a_free_place(const Change *change, Situation situation)
 {
-    for (const Change *above = change; above; above = stage_find_above(stage, above)) {
-        if (needs_removal(above)) {
-            return false;
-        }
-    }
-    return change->old_mode == 0;
+    return change->old_mode == 0 && !situation.follows_removal;
 }
 
-static bool needs_addition(const Stage *stage, const Change *change)
+static bool needs_addition(const Change *change, Situation situation)
 {
-    return needs_creation(change) && !is_created_late(change) && takes_a_free_place(stage, change);
+    return needs_creation(change) && !is_created_late(change) &&
+           takes_a_free_place(change, situation);
 }
 
-static bool needs_replacement(const Stage *stage, const Change *change)
+static bool needs_replacement(const Change *change, Situation situation)
 {
-    return needs_creation(change) && !is_created_late(change) && !takes_a_free_place(stage, change);
+    return needs_creation(change) && !is_created_late(change) &&
+           !takes_a_free_place(change, situation);
 }
 
-static bool needs_late_creation(const Stage *stage, const Change *change)
+static bool needs_late_creation(const Change *change, Situation situation)
 {
-    (void)stage;
+    (void)situation;
     return needs_creation(change) && is_created_late(change);
 }
 
@@ -262,9 +271,9 @@ static int create_new(const Place *place)
     return 0;
 }
 
-static bool needs_directory_mode(const Stage *stage, const Change *change)
+static bool needs_directory_mode(const Change *change, Situation situation)
 {
-    (void)stage;
+    (void)situation;
     return S_ISDIR(change->new_mode);
 }
 
@@ -337,7 +346,7 @@ int transfer_changes(const Stage *stage, const Roots *roots, const Standing *sta
                      Error *error)
 {
     static const struct {
-        bool (*is_needed)(const Stage *stage, const Change *change);
+        bool (*is_needed)(const Change *change, Situation situation);
         Step *step;
         bool is_deepest_first;
     } passes[] = {
@@ -353,12 +362,13 @@ int transfer_changes(const Stage *stage, const Roots *roots, const Standing *sta
         }
     }
 
+    AUTO_FREE Situation *situations = list_situations(stage);
     for (size_t pass = 0; pass < LENGTH(passes); pass++) {
         for (size_t i = 0; i < stage->change_count; i++) {
             size_t position = passes[pass].is_deepest_first ? stage->change_count - 1 - i : i;
             const Change *change = &stage->changes[position];
             bool is_due = change->course == COURSE_GOES && standings[position] == STANDING_PENDING;
-            if (is_due && passes[pass].is_needed(stage, change) &&
+            if (is_due && passes[pass].is_needed(change, situations[position]) &&
                 take_step(&transfer, change, passes[pass].step) < 0) {
                 AUTO_FREE char *label = change_label(stage, change);
                 return fail_errno(error, "cannot apply the change to %s", label);

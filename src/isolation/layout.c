@@ -33,15 +33,24 @@ void layout_done(Layout *layout)
     *layout = (Layout){0};
 }
 
+size_t layout_position(const Layout *layout, const char *path)
+{
+    size_t low = 0;
+    for (size_t high = layout->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (path_compare(layout->mounts[middle].path, path) < 0) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
 Mount *layout_add(Layout *layout, MountKind kind, const char *path)
 {
     Mount mount = {.kind = kind, .path = text_copy(path)};
-
-    size_t position = layout->count;
-    while (position > 0 && path_compare(layout->mounts[position - 1].path, path) >= 0) {
-        position--;
-    }
-
+    size_t position = layout_position(layout, path);
     if (position < layout->count && text_equals(layout->mounts[position].path, path)) {
         mount_done(&layout->mounts[position]);
     } else {
@@ -63,12 +72,18 @@ void layout_remove(Layout *layout, size_t position)
 
 Mount *layout_find(const Layout *layout, const char *path)
 {
-    for (size_t i = layout->count; i > 0; i--) {
-        if (path_below(path, layout->mounts[i - 1].path)) {
-            return &layout->mounts[i - 1];
+    AUTO_FREE char *place = text_copy(path);
+    for (;;) {
+        size_t position = layout_position(layout, place);
+        if (position < layout->count && text_equals(layout->mounts[position].path, place)) {
+            return &layout->mounts[position];
         }
+        char *slash = strrchr(place, '/');
+        if (!slash || text_equals(place, "/")) {
+            return NULL;
+        }
+        slash[slash == place] = '\0';
     }
-    return NULL;
 }
 
 const Mount *layout_outer(const Layout *layout, const Mount *mount)

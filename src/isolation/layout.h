@@ -83,6 +83,9 @@ void layout_done(Layout *layout);
 Mount *layout_add(Layout *layout, MountKind kind, const char *path);
 void layout_remove(Layout *layout, size_t position);
 
+/* Where a mount at this path is, or would be. Those below the path follow directly. */
+size_t layout_position(const Layout *layout, const char *path);
+
 /* The deepest mount at or above a path, or NULL. */
 Mount *layout_find(const Layout *layout, const char *path);
 

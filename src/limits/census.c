@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "base/first_names.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -216,7 +217,7 @@ typedef struct {
     NamelessFiles totals;
     dev_t counted_elsewhere;
     Nanoseconds since;
-    List seen;
+    FirstNames seen;
 } FileCount;
 
 static void count_if_nameless(FileCount *count, int processes, const char *link)
@@ -227,14 +228,13 @@ static void count_if_nameless(FileCount *count, int processes, const char *link)
         return;
     }
 
-    AUTO_FREE char *identity = text_format("%lx:%lx", status.st_dev, status.st_ino);
     AUTO_CLOSE int file = openat(processes, link, O_PATH | O_CLOEXEC);
     struct statfs file_system;
-    if (list_contains(&count->seen, identity) || file < 0 || fstatfs(file, &file_system) < 0 ||
-        !disk_is_born_since(file, "", count->since, true)) {
+    if (file < 0 || fstatfs(file, &file_system) < 0 ||
+        !disk_is_born_since(file, "", count->since, true) ||
+        !first_names_is_new(&count->seen, &status)) {
         return;
     }
-    list_add(&count->seen, identity);
 
     bool is_in_memory = file_system.f_type == TMPFS_MAGIC;
     uint64_t *total = is_in_memory ? &count->totals.in_memory : &count->totals.on_disk;
@@ -256,6 +256,6 @@ NamelessFiles census_nameless_files(int processes, dev_t counted_elsewhere, Nano
             count_if_nameless(&count, all.proc, link);
         }
     }
-    list_done(&count.seen);
+    first_names_done(&count.seen);
     return count.totals;
 }

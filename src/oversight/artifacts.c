@@ -133,14 +133,14 @@ static int export(Call *call, Error *error)
 /* A key that runs sandboxes sees what it exported, and what came out of those that it holds. */
 typedef struct {
     Call *call;
-    List sandboxes;
-    json_t *records;
+    List sandboxes; /* sorted */
+    List ids;       /* of the artifacts, oldest first */
 } Catalogue;
 
 static void catalogue_done(Catalogue *catalogue)
 {
     list_done(&catalogue->sandboxes);
-    json_decref(catalogue->records);
+    list_done(&catalogue->ids);
 }
 
 static int add_if_visible(const Artifact *artifact, void *context, Error *error)
@@ -149,8 +149,8 @@ static int add_if_visible(const Artifact *artifact, void *context, Error *error)
     Catalogue *catalogue = context;
     const Call *call = catalogue->call;
     if (call_has_role(call, ROLE_AUDIT) || text_equals(artifact->caller, call->realm->identity) ||
-        list_contains(&catalogue->sandboxes, artifact->sandbox)) {
-        json_array_append_new(catalogue->records, artifact_to_json(artifact));
+        list_search(&catalogue->sandboxes, artifact->sandbox)) {
+        list_add(&catalogue->ids, artifact->id);
     }
     return 0;
 }
@@ -159,7 +159,6 @@ static int catalogue_fill(Catalogue *catalogue, const ArtifactFilter *filter, Er
 {
     Realm *realm = catalogue->call->realm;
     AUTO_ENTRIES Entries leases = {0};
-    catalogue->records = json_array();
     if (store_expire(&realm->state, &realm->caller, error) < 0 ||
         leases_list(realm, &leases, error) < 0) {
         return -1;
@@ -171,7 +170,14 @@ static int catalogue_fill(Catalogue *catalogue, const ArtifactFilter *filter, Er
             list_add(&catalogue->sandboxes, id.text);
         }
     }
+    list_sort(&catalogue->sandboxes);
     return artifacts_each(&realm->state, filter, add_if_visible, catalogue, error);
+}
+
+static int add_record(const Artifact *artifact, void *page, Error *error)
+{
+    (void)error;
+    return json_array_append_new(page, artifact_to_json(artifact));
 }
 
 static int list_artifacts(Call *call, Error *error)
@@ -185,12 +191,15 @@ static int list_artifacts(Call *call, Error *error)
             0) {
         return -1;
     }
-    json_t *page = json_array();
-    int64_t newest = (int64_t)json_array_size(catalogue.records) - 1 - offset;
+    AUTO_JSON json_t *page = json_array();
+    int64_t newest = (int64_t)catalogue.ids.count - 1 - offset;
     for (int64_t i = newest; i >= 0 && i > newest - limit; i--) {
-        json_array_append(page, json_array_get(catalogue.records, (size_t)i));
+        ArtifactFilter filter = {.id = catalogue.ids.items[i]};
+        if (artifacts_each(&call->realm->state, &filter, add_record, page, error) < 0) {
+            return -1;
+        }
     }
-    return call_reply_json(call, STATUS_OK, page, error);
+    return call_reply_json(call, STATUS_OK, json_incref(page), error);
 }
 
 /* Visits the one that the route names by its whole ID, if the key may see it; else 404. */
@@ -202,7 +211,7 @@ static int visit_named(Call *call, ArtifactVisitor *visit, void *context, Error 
     if (sandbox_id_parse(filter.id, &whole) && catalogue_fill(&catalogue, &filter, error) < 0) {
         return -1;
     }
-    if (json_array_size(catalogue.records) == 0) {
+    if (catalogue.ids.count == 0) {
         return reject(error, STATUS_NOT_FOUND, "there is no artifact %.100s", filter.id);
     }
     return artifacts_each(&call->realm->state, &filter, visit, context, error);

@@ -100,8 +100,11 @@ static int list_ids(State *state, List *ids, Error *error)
         stages_list(state, &stages, error) < 0) {
         return -1;
     }
+    AUTO_LIST List named = {0};
+    list_add_all(&named, ids);
+    list_sort(&named);
     for (size_t i = 0; i < stages.count; i++) {
-        if (!list_contains(ids, stages.items[i])) {
+        if (!list_search(&named, stages.items[i])) {
             list_add(ids, stages.items[i]);
         }
     }

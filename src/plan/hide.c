@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/sorted.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "base/units.h"
@@ -346,9 +347,10 @@ int plan_hiding(Plan *plan, const State *state, Error *error)
     }
 
     list_sort_paths(&search.matched);
+    list_sort(&search.shown);
     for (size_t i = 0; i < search.matched.count; i++) {
         const char *path = search.matched.items[i];
-        if (!path_holds_any(path, &search.shown) && conceal_match(plan, path, error) < 0) {
+        if (!sorted_holds_any(path, &search.shown) && conceal_match(plan, path, error) < 0) {
             return -1;
         }
     }
@@ -361,7 +363,6 @@ int plan_hiding(Plan *plan, const State *state, Error *error)
     for (size_t i = 0; i < plan->layout.count; i++) {
         drop_inner_whiteouts(&plan->layout.mounts[i]);
     }
-    list_sort(&plan->hidden);
     warn_of_loose_masks(plan);
     return 0;
 }

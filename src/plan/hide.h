@@ -3,5 +3,4 @@
 
 #include "plan/plan.h"
 
-/* Leaves plan->hidden sorted. */
 int plan_hiding(Plan *plan, const State *state, Error *error);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/sorted.h"
 #include "base/text.h"
 
 Mount *place_host(Plan *plan, MountKind kind, const char *path)
@@ -83,11 +84,13 @@ static void forget_git(Plan *plan)
 /* What Cordon added by itself, such as a toolchain, gives way. */
 static int clear_below(Plan *plan, const char *path, Error *error)
 {
-    for (size_t i = plan->layout.count; i > 0; i--) {
+    size_t first = layout_position(&plan->layout, path);
+    size_t end = first;
+    while (end < plan->layout.count && path_below(plan->layout.mounts[end].path, path)) {
+        end++;
+    }
+    for (size_t i = end; i > first; i--) {
         const Mount *mount = &plan->layout.mounts[i - 1];
-        if (!path_below(mount->path, path)) {
-            continue;
-        }
         if (is_asked_for(plan, mount)) {
             return fail(error, "%s cannot be given to the sandbox, since %s is hidden from it",
                         mount->path, path);
@@ -104,12 +107,7 @@ static int clear_below(Plan *plan, const char *path, Error *error)
 
 bool is_concealed(const Plan *plan, const char *path)
 {
-    for (size_t i = 0; i < plan->hidden.count; i++) {
-        if (path_below(path, plan->hidden.items[i])) {
-            return true;
-        }
-    }
-    return false;
+    return path_is_within(path, &plan->hidden);
 }
 
 int conceal(Plan *plan, const char *path, Error *error)
@@ -126,7 +124,7 @@ int conceal(Plan *plan, const char *path, Error *error)
     if (!mount_is_from_host(outer)) {
         return 0;
     }
-    list_add(&plan->hidden, path);
+    sorted_add(&plan->hidden, path);
     if (outer->kind == MOUNT_STAGED) {
         list_add(&outer->removed, path_below(path, outer->path));
         return 0;
@@ -148,7 +146,7 @@ static void pin_link(Plan *plan, const char *path)
     }
 
     if (outer->kind == MOUNT_STAGED) {
-        list_add(&plan->hidden, path);
+        sorted_add(&plan->hidden, path);
     } else if (outer->kind == MOUNT_WRITE) {
         Mount like = *outer;
         pin_parents(plan, path);

@@ -69,10 +69,29 @@ TEST(a_blueprint_that_was_cut_short_is_refused)
     }
 }
 
+TEST(the_deepest_mount_above_a_path_is_found_among_its_neighbours)
+{
+    static const char *const paths[] = {"/a/b/c", "/a-", "/a", "/a/b-", "/a/a", "/b"};
+    CLEANUP(layout_done) Layout layout = {0};
+    for (size_t i = 0; i < LENGTH(paths); i++) {
+        layout_add(&layout, MOUNT_READ, paths[i]);
+    }
+    assert_string_equal(layout_find(&layout, "/a/b/c/d")->path, "/a/b/c");
+    assert_string_equal(layout_find(&layout, "/a/b/cd")->path, "/a");
+    assert_string_equal(layout_find(&layout, "/a-")->path, "/a-");
+    assert_null(layout_find(&layout, "/ab"));
+    assert_null(layout_find(&layout, "/"));
+
+    layout_add(&layout, MOUNT_READ, "/");
+    assert_string_equal(layout_find(&layout, "/ab")->path, "/");
+    assert_null(layout_find(&layout, "a"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_blueprint_arrives_whole),
+        cmocka_unit_test(the_deepest_mount_above_a_path_is_found_among_its_neighbours),
         cmocka_unit_test(a_blueprint_that_was_cut_short_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

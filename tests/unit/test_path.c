@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/sorted.h"
 
 static const char *const PIECES[] = {"/", "/", "a", "b", ".", "..", "-", " ", NULL};
 
@@ -134,10 +135,27 @@ TEST(a_descriptor_is_named_by_digits_alone)
     assert_string_equal(rest, "/name");
 }
 
+/* "-" and "." sort between a directory and what it holds. */
+TEST(a_sorted_list_holds_what_any_list_would)
+{
+    static const char *const paths[] = {"/a/b/c", "/a-", "/b", "/a.x/y", "/a/b-", "/ab", "/c/d"};
+    static const char *const places[] = {"", "/", "/a", "/a/b", "/a.x", "/b", "/b/c", "/c", "/d"};
+    AUTO_LIST List sorted = {0};
+    for (size_t i = 0; i < LENGTH(paths); i++) {
+        for (size_t j = 0; j < LENGTH(places); j++) {
+            assert_int_equal(sorted_holds_any(places[j], &sorted),
+                             path_holds_any(places[j], &sorted));
+        }
+        sorted_add(&sorted, paths[i]);
+    }
+    assert_made(list_join(&sorted, " "), "/a- /a.x/y /a/b- /a/b/c /ab /b /c/d");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(joining_adds_one_slash),
+        cmocka_unit_test(a_sorted_list_holds_what_any_list_would),
         cmocka_unit_test(absolute_paths_are_normal),
         cmocka_unit_test(any_absolute_path_agrees_with_realpath),
         cmocka_unit_test(parent_and_name_split_a_path),

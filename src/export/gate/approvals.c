@@ -8,21 +8,36 @@
 #include "export/change.h"
 #include "export/gate/findings.h"
 
+/* All that lies at or below the place counts as equal to it. */
+static int compare_with_place(const void *place_item, const void *change_item)
+{
+    const Change *place = place_item;
+    const Change *change = change_item;
+    if (place->root != change->root) {
+        return place->root < change->root ? -1 : 1;
+    }
+    return path_below(change->path, place->path) ? 0 : path_compare(place->path, change->path);
+}
+
+static bool has_change_within(const Stage *stage, size_t root, const char *path)
+{
+    Change place = {.root = root, .path = (char *)path};
+    return path && stage->change_count > 0 &&
+           bsearch(&place, stage->changes, stage->change_count, sizeof place, compare_with_place);
+}
+
 static char *label_of_place(const Stage *stage, const char *workspace, const char *place)
 {
     const char *below = path_below(place, workspace);
     if (below && !*below) {
         return text_copy(WHOLE_PATH);
     }
-
-    const char *wanted = below ? below : place;
-    for (size_t i = 0; i < stage->change_count; i++) {
-        const Change *change = &stage->changes[i];
-        AUTO_FREE char *label = change_label(stage, change);
-        bool is_in_root =
-            below ? change->root == 0 : path_below(place, stage->roots.items[change->root]) != NULL;
-        if (is_in_root && path_below(label, wanted)) {
-            return text_copy(wanted);
+    if (below) {
+        return has_change_within(stage, 0, below) ? text_copy(below) : NULL;
+    }
+    for (size_t root = 1; root < stage->roots.count; root++) {
+        if (has_change_within(stage, root, path_below(place, stage->roots.items[root]))) {
+            return text_copy(place);
         }
     }
     return NULL;

@@ -1,5 +1,6 @@
 #include "export/gate/trail.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "export/change.h"
 #include "export/courses.h"
@@ -16,15 +17,13 @@ static const char *approval_of(const Acceptance *acceptance, const Finding *find
 }
 
 /* A git object can be accepted with the file that it repeats, and so has no approval of its own. */
-static json_t *findings_under(const Acceptance *acceptance, const char *path)
+static json_t *findings_under(const Findings *findings, const char **approvals, const char *path)
 {
-    const Findings *findings = acceptance->findings;
     json_t *array = json_array();
     for (size_t i = 0; i < findings->count && json_array_size(array) < MOST_RECORDED_FINDINGS;
          i++) {
-        const Finding *finding = &findings->items[i];
-        if (finding->is_accepted && approval_of(acceptance, finding) == path) {
-            json_array_append_new(array, finding_to_json(finding));
+        if (approvals[i] == path) {
+            json_array_append_new(array, finding_to_json(&findings->items[i]));
         }
     }
     return array;
@@ -33,12 +32,19 @@ static json_t *findings_under(const Acceptance *acceptance, const char *path)
 int trail_record_approvals(State *state, const Acceptance *acceptance, AuditEvent event,
                            Error *error)
 {
+    const Findings *findings = acceptance->findings;
+    AUTO_FREE const char **approvals = allocate(findings->count * sizeof *approvals);
+    for (size_t i = 0; i < findings->count; i++) {
+        const Finding *finding = &findings->items[i];
+        approvals[i] = finding->is_accepted ? approval_of(acceptance, finding) : NULL;
+    }
+
     const char *tool = event.action;
     event.action = "approval";
     event.decision.rule = "--accept";
     for (size_t i = 0; i < acceptance->accepted->count; i++) {
         event.target = acceptance->accepted->items[i];
-        AUTO_JSON json_t *lifted = findings_under(acceptance, event.target);
+        AUTO_JSON json_t *lifted = findings_under(findings, approvals, event.target);
         AUTO_JSON json_t *detail = json_pack("{sssO}", "tool", tool, "findings", lifted);
         event.detail = detail;
         if (json_array_size(lifted) > 0 && audit_append(state, &event, error) < 0) {
