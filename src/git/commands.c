@@ -13,7 +13,8 @@
 enum { MOST_FILES = 100 };
 
 #define QUOTES "\"'"
-#define SEPARATORS QUOTES " \t\n;&|!()<>`="
+#define BLANKS " \t\n"
+#define SIGNS ";&|!()<>`="
 
 /* Those that git runs in the course of other work, which leaves out aliases and tools. */
 static const char *const COMMAND_KEYS[] = {
@@ -69,26 +70,65 @@ static bool is_command(const char *key)
     return false;
 }
 
+/* A change on the way to a ".." can make the value lead elsewhere, so the way counts too. */
+static void add_path(const Reading *reading, const char *base, const char *value)
+{
+    list_adopt(reading->paths, git_config_expand_path(reading->home, base, value));
+    if (strstr(value, "..")) {
+        list_adopt(reading->paths, git_config_spell_path(reading->home, base, value));
+    }
+}
+
+/* A word with a slash may name a program that is missing now, and that a sandbox would supply. */
+static void add_if_file(const Reading *reading, const char *base, const char *word)
+{
+    AUTO_FREE char *path = git_config_spell_path(reading->home, base, word);
+    struct stat status;
+    if (stat(path, &status) == 0 ? S_ISREG(status.st_mode) : strchr(word, '/') != NULL) {
+        add_path(reading, base, word);
+    }
+}
+
+/* What a shell puts before the slash, as in $HOME/a or $(pwd)/a, is mostly the top or the home. */
+static void add_if_computed(const Reading *reading, const char *word)
+{
+    const char *slash = word[0] == '$' || word[0] == '/' ? strchr(word, '/') : NULL;
+    AUTO_FREE char *below = slash ? text_format(".%s", slash) : NULL;
+    if (below) {
+        add_if_file(reading, reading->top, below);
+    }
+    if (below && reading->home) {
+        add_if_file(reading, reading->home, below);
+    }
+}
+
 static void add_files_between(const Reading *reading, const char *command, const char *separators)
 {
+    bool is_computed = strpbrk(command, "$`") != NULL;
     while (*command) {
         size_t length = strcspn(command, separators);
-        AUTO_FREE char *word = text_copy_part(command, length);
-        AUTO_FREE char *path =
-            length < PATH_MAX ? git_config_expand_path(reading->home, reading->top, word) : NULL;
-        struct stat status;
-        if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
-            list_add(reading->paths, path);
+        AUTO_FREE char *word = length < PATH_MAX ? text_copy_part(command, length) : NULL;
+        if (word) {
+            add_if_file(reading, reading->top, word);
+        }
+        if (word && is_computed) {
+            add_if_computed(reading, word);
         }
         command += length + strspn(command + length, separators);
     }
 }
 
-/* A name may hold a space: in quotes, or as the whole value of a key that git gives to no shell. */
+/*
+ * A name may hold a sign that elsewhere ends one. It may hold a space too: in quotes, or as the
+ * whole value of a key that git gives to no shell.
+ */
 static void add_named_files(const Reading *reading, const char *command)
 {
-    add_files_between(reading, command, SEPARATORS);
-    if (strpbrk(command, SEPARATORS)) {
+    add_files_between(reading, command, QUOTES BLANKS SIGNS);
+    if (strpbrk(command, SIGNS)) {
+        add_files_between(reading, command, QUOTES BLANKS ";&|!");
+    }
+    if (strpbrk(command, BLANKS SIGNS)) {
         add_files_between(reading, command, QUOTES);
     }
 }
@@ -101,7 +141,7 @@ static void take_setting(const char *key, const char *value, void *context)
     if (text_equals(key, "include.path") || fnmatch("includeif.*.path", key, 0) == 0) {
         read_config(reading, reading->directory, value);
     } else if (names_hooks(key) && *value) {
-        list_adopt(reading->paths, git_config_expand_path(reading->home, reading->top, value));
+        add_path(reading, reading->top, value);
     } else if (is_command(key)) {
         add_named_files(reading, value);
     }
@@ -114,7 +154,7 @@ static void read_config(Reading *reading, const char *base, const char *name)
         return;
     }
     list_add(&reading->files, path);
-    list_add(reading->paths, path);
+    add_path(reading, base, name);
 
     const char *outer_directory = reading->directory;
     AUTO_FREE char *directory = path_parent(path);

@@ -5,8 +5,9 @@
 #include "git/repository.h"
 
 /*
- * Adds absolute paths: each included file and each directory of hooks, which need not exist, and
- * each file that a command names. It reads the system's, the caller's and the repository's
- * settings. Every value counts and every include is followed, since a condition can become true.
+ * Adds absolute paths, which need not exist and may have ".." in them: each included file, each
+ * directory of hooks, and each file that a command names. It reads the system's, the caller's and
+ * the repository's settings. Every value counts and every include is followed, since a condition
+ * can become true.
  */
 void git_commands_list(const GitRepository *repository, const char *top, List *paths);

@@ -191,11 +191,18 @@ static char *expand_start(const char *home, const char *value)
     return other_home ? text_format("%s%s", other_home, value + length) : text_copy(value);
 }
 
+char *git_config_spell_path(const char *home, const char *base, const char *value)
+{
+    const char *unmarked = text_after(value, ":(optional)");
+    AUTO_FREE char *expanded = expand_start(home, unmarked ? unmarked : value);
+    return path_join(expanded[0] == '/' ? "" : base, expanded);
+}
+
 char *git_config_expand_path(const char *home, const char *base, const char *value)
 {
-    AUTO_FREE char *expanded = expand_start(home, value);
-    AUTO_LIST List components = list_split(expanded, '/');
-    char *path = path_absolute("/", expanded[0] == '/' ? "/" : base);
+    AUTO_FREE char *spelt = git_config_spell_path(home, base, value);
+    AUTO_LIST List components = list_split(spelt, '/');
+    char *path = text_copy("/");
     for (size_t i = 0; i < components.count; i++) {
         /* Git leaves ".." to the kernel, which goes up from where a link leads. */
         AUTO_FREE char *so_far = path;

@@ -23,9 +23,12 @@ char *git_config_lookup(const char *path, const char *key);
 
 /*
  * The absolute path that a value names, for the caller to free. It may start with "~", "~USER" or
- * "%(prefix)", and else lies in `base`. `home` may be NULL.
+ * "%(prefix)", and else lies in `base`; ":(optional)" may stand before that. `home` may be NULL.
  */
 char *git_config_expand_path(const char *home, const char *base, const char *value);
+
+/* The same as git gives it to the kernel, with any ".." still in it. */
+char *git_config_spell_path(const char *home, const char *base, const char *value);
 
 /* Adds a value in the quoting that git reads back. */
 void git_config_add_quoted(Buffer *buffer, const char *value);

@@ -168,3 +168,29 @@ def test_no_spelling_of_a_setting_hides_what_the_host_runs(user):
     user.inside("mkdir hooks template; echo new | tee other '" + "' '".join(named) + "'")
 
     assert rules(user) == dict.fromkeys(named, "run-by-host")
+
+
+def test_a_program_is_held_even_if_it_is_missing_or_the_shell_finds_it(user):
+    named = ["tools/absent", "tools/computed", "a=b", "optional/pre-commit"]
+    user.outside("touch a=b")
+    user.git_init()
+    user.outside("""git config diff.x.textconv tools/absent; git config filter.x.clean 'sh a=b'
+        git config filter.x.smudge '"$(git rev-parse --show-toplevel)/tools/computed" %f'
+        git config core.hooksPath ':(optional)optional'""")
+
+    user.inside("mkdir tools optional; echo new | tee tools/other " + " ".join(named))
+
+    assert rules(user) == dict.fromkeys(named, "run-by-host")
+
+
+def test_no_change_on_the_way_leads_the_host_elsewhere(user):
+    user.outside("""mkdir -p real/deep tools; touch real/env
+        ln -s real/env middle; ln -s middle .envrc; ln -s real/deep link""")
+    user.git_init()
+    user.outside("""git config core.hooksPath link/../hooks
+        git config init.templateDir ./tools/../template""")
+
+    user.inside("""rm middle link; rmdir tools; mkdir link hooks; ln -s real/deep tools
+        touch middle hooks/pre-commit link/other real/other""")
+
+    assert rules(user) == dict.fromkeys(["middle", "hooks/pre-commit", "tools"], "run-by-host")

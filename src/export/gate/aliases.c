@@ -22,6 +22,9 @@ static void add_end(const View *host, const char *path, bool only_if_linked, Lis
     if (end && *end && !(only_if_linked && text_equals(end, path))) {
         list_add(aliases, end);
     }
+    if (!end || !text_equals(end, path)) {
+        view_list_turns(host, path, aliases);
+    }
 }
 
 static void add_links_within(const View *host, const char *directory, List *aliases)

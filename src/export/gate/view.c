@@ -39,43 +39,73 @@ typedef struct {
     const View *view;
     char *place; /* has no link in it */
     size_t links;
+    List *turns; /* or NULL */
 } Walk;
+
+static void note_turn(const Walk *walk, const char *place)
+{
+    if (walk->turns) {
+        list_adopt(walk->turns, text_format("%s/", place));
+    }
+}
+
+static void note_link(const Walk *walk, const char *link, const char *rest)
+{
+    if (!walk->turns) {
+        return;
+    }
+    note_turn(walk, link);
+    AUTO_FREE char *whole = path_join(link, rest);
+    AUTO_FREE char *unlinked = path_absolute("/", whole);
+    if (unlinked[1]) {
+        list_add(walk->turns, unlinked + 1);
+    }
+}
 
 static bool walk_along(Walk *walk, const char *path);
 
-static bool follow(Walk *walk, const char *target)
+static bool follow(Walk *walk, const char *target, const char *rest)
 {
     if (target[0] == '/') {
         target = path_below(target, walk->view->stage->roots.items[walk->view->root]);
         text_replace(&walk->place, "");
     }
-    return target && walk->links++ < MOST_LINKS && walk_along(walk, target);
+    AUTO_FREE char *path = target ? path_join(target, rest) : NULL;
+    return path && walk->links++ < MOST_LINKS && walk_along(walk, path);
 }
 
-static bool step(Walk *walk, const char *name)
+static bool go_up(Walk *walk)
 {
-    if (text_equals(name, ".")) {
-        return true;
-    }
-    bool goes_up = text_equals(name, "..");
-    if (goes_up && !*walk->place) {
+    if (!*walk->place) {
         return false;
     }
-
-    AUTO_FREE char *next = goes_up ? path_parent(walk->place) : path_join(walk->place, name);
-    AUTO_FREE char *target = goes_up ? NULL : link_in(walk->view, next);
-    if (target) {
-        return follow(walk, target);
-    }
-    text_replace(&walk->place, next);
-    return strlen(next) < PATH_MAX;
+    note_turn(walk, walk->place);
+    AUTO_FREE char *parent = path_parent(walk->place);
+    text_replace(&walk->place, parent);
+    return true;
 }
 
 static bool walk_along(Walk *walk, const char *path)
 {
-    AUTO_LIST List names = list_split(path, '/');
-    for (size_t i = 0; i < names.count; i++) {
-        if (!step(walk, names.items[i])) {
+    for (path += strspn(path, "/"); *path;) {
+        AUTO_FREE char *name = text_copy_part(path, strcspn(path, "/"));
+        path += strlen(name);
+        path += strspn(path, "/");
+        if (text_equals(name, "..") && !go_up(walk)) {
+            return false;
+        }
+        if (text_equals(name, "..") || text_equals(name, ".")) {
+            continue;
+        }
+
+        AUTO_FREE char *next = path_join(walk->place, name);
+        AUTO_FREE char *target = link_in(walk->view, next);
+        if (target) {
+            note_link(walk, next, path);
+            return follow(walk, target, path);
+        }
+        text_replace(&walk->place, next);
+        if (strlen(next) >= PATH_MAX) {
             return false;
         }
     }
@@ -90,4 +120,11 @@ char *view_resolve(const View *view, const char *path)
         return NULL;
     }
     return walk.place;
+}
+
+void view_list_turns(const View *view, const char *path, List *places)
+{
+    Walk walk = {.view = view, .place = text_copy(""), .turns = places};
+    walk_along(&walk, path);
+    free(walk.place);
 }

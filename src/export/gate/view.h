@@ -1,6 +1,7 @@
 /* One root's tree, either as the host has it or as it will be once the changes that go are made. */
 #pragma once
 
+#include "base/list.h"
 #include "export/roots.h"
 
 typedef struct {
@@ -17,3 +18,9 @@ bool view_has(const View *view, const char *path);
  * the way leaves the root, even to come back, or does not end. The caller frees it.
  */
 char *view_resolve(const View *view, const char *path);
+
+/*
+ * Adds the places where a change would make a path lead elsewhere: what it would name if a link on
+ * its way were none; and, with a slash at the end, each link, and each directory that ".." leaves.
+ */
+void view_list_turns(const View *view, const char *path, List *places);
