@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
@@ -14,6 +15,10 @@
 
 /* Longer than clients and proxies keep a connection, so that it is they who close it. */
 #define IDLE_PATIENCE (2 * MINUTE)
+
+/* All that a URL may have in a host's name. */
+#define NAME_CHARACTERS                                                                            \
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~%!$&'()*+,;="
 
 /*
  * HTTP has a server take a whole URL as the target. The host's name chooses between the API and a
@@ -29,6 +34,9 @@ static int reduce_to_path(Head *request, Error *error)
     const char *start = strchr(target, '/') + strlen("//");
     const char *rest = start + strcspn(start, "/?");
     AUTO_FREE char *authority = text_copy_part(start, (size_t)(rest - start));
+    if (request->is_old && !head_find(request, "Host")) {
+        head_set(request, "Host", authority);
+    }
     const char *host = head_find(request, "Host");
     if (!*authority || !host || strcasecmp(host, authority) != 0) {
         return reject(error, STATUS_BAD_REQUEST, "the target and Host must name the same host");
@@ -37,6 +45,16 @@ static int reduce_to_path(Head *request, Error *error)
     AUTO_FREE char *path = text_format("%s%s", *rest == '/' ? "" : "/", rest);
     text_replace(&request->target, path);
     return 0;
+}
+
+/* With "@", "/" or "#" in it, a proxy in front could read another name there than we do. */
+static bool is_host_and_port(const char *text)
+{
+    const char *rest = text + strspn(text, NAME_CHARACTERS);
+    if (*text == '[') {
+        rest = text_after(text + 1 + strspn(text + 1, NAME_CHARACTERS ":"), "]");
+    }
+    return rest && (!*rest || (*rest == ':' && !rest[1 + strspn(rest + 1, "0123456789")]));
 }
 
 static int check_head(Call *call, Error *error)
@@ -48,11 +66,21 @@ static int check_head(Call *call, Error *error)
     if (result < 0) {
         return -1;
     }
-    if (head_count(request, "Host") > 1 || (!request->is_old && !head_find(request, "Host"))) {
-        return reject(error, STATUS_BAD_REQUEST, "there must be one Host");
+    const char *host = head_find(request, "Host");
+    if (head_count(request, "Host") > 1 || !(host ? is_host_and_port(host) : request->is_old)) {
+        return reject(error, STATUS_BAD_REQUEST, "there must be one Host, as NAME or NAME:PORT");
     }
     call->must_close = request->is_old || head_has_token(request, "Connection", "close");
     return 0;
+}
+
+static int choose_refusal(const Queue *input, const Error *error)
+{
+    if (error->number != E2BIG) {
+        return STATUS_BAD_REQUEST;
+    }
+    size_t size = MIN(queue_size(input), HEAD_LARGEST);
+    return memchr(queue_front(input), '\n', size) ? STATUS_HEAD_TOO_LARGE : STATUS_TARGET_TOO_LONG;
 }
 
 static int read_head(Call *call, Error *error)
@@ -64,8 +92,7 @@ static int read_head(Call *call, Error *error)
             return check_head(call, error);
         }
         if (result == PARSE_FAILED) {
-            int status = error->number == E2BIG ? STATUS_HEAD_TOO_LARGE : STATUS_BAD_REQUEST;
-            return reject_as(error, status);
+            return reject_as(error, choose_refusal(&wire->input, error));
         }
         if (wire->at_end) {
             return reject(error, STATUS_BAD_REQUEST, "the head ends early");

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "leases/status.h"
 
+#define BLANKS " \t"
 #define LINE_END "\r\n"
 #define HEAD_END LINE_END LINE_END
 
@@ -38,18 +39,19 @@ static const char *take_quoted(const char *next, Buffer *value)
 static char *find_parameter(const char *field, const char *name)
 {
     for (const char *next = strchr(field, ';'); next; next = strchr(next, ';')) {
-        next += 1 + strspn(next + 1, " \t");
-        size_t length = strcspn(next, "=;");
+        next += 1 + strspn(next + 1, BLANKS);
+        size_t length = strcspn(next, "=;" BLANKS);
         bool is_wanted = length == strlen(name) && strncasecmp(next, name, length) == 0;
-        next += length;
+        next += length + strspn(next + length, BLANKS);
         if (*next != '=') {
             continue;
         }
+        next += 1 + strspn(next + 1, BLANKS);
         AUTO_BUFFER Buffer value = {0};
-        if (next[1] == '"') {
-            next = take_quoted(next + 2, &value);
+        if (*next == '"') {
+            next = take_quoted(next + 1, &value);
         } else {
-            buffer_add(&value, next + 1, strcspn(next + 1, "; \t"));
+            buffer_add(&value, next, strcspn(next, ";" BLANKS));
         }
         if (is_wanted) {
             return buffer_take(&value);
@@ -99,8 +101,10 @@ static char *find_field(const char *head, const char *name)
 static bool is_encoded(const char *head)
 {
     AUTO_FREE char *field = find_field(head, "Content-Transfer-Encoding");
-    return field && !strcasestr(field, "binary") && !strcasestr(field, "8bit") &&
-           !strcasestr(field, "7bit");
+    const char *start = field ? field + strspn(field, BLANKS) : "binary";
+    AUTO_FREE char *word = text_copy_part(start, strcspn(start, "(" BLANKS));
+    return strcasecmp(word, "binary") != 0 && strcasecmp(word, "8bit") != 0 &&
+           strcasecmp(word, "7bit") != 0;
 }
 
 static int read_part_head(Form *form, const char *bytes, size_t size, Error *error)
@@ -109,7 +113,7 @@ static int read_part_head(Form *form, const char *bytes, size_t size, Error *err
     if (memchr(bytes, '\0', size) || !is_utf8(head)) {
         return reject(error, STATUS_BAD_REQUEST, "a part's head must be UTF-8, with no NUL");
     }
-    if (!text_after(head + strspn(head, " \t"), LINE_END)) {
+    if (!text_after(head + strspn(head, BLANKS), LINE_END)) {
         return reject(error, STATUS_BAD_REQUEST, "a boundary must end its line");
     }
     if (is_encoded(head)) {
@@ -121,7 +125,11 @@ static int read_part_head(Form *form, const char *bytes, size_t size, Error *err
     free(form->filename);
     form->name = field ? find_parameter(field, "name") : NULL;
     form->filename = field ? find_parameter(field, "filename") : NULL;
-    return 0;
+
+    /* Or a file with a faulty head would be passed over, and the upload still succeed. */
+    return form->name ? 0
+                      : reject(error, STATUS_BAD_REQUEST,
+                               "each part needs a Content-Disposition with a name");
 }
 
 static FormEvent pass_boundary(Form *form, Queue *input, Error *error)
