@@ -255,6 +255,18 @@ def test_docker_s_old_format_with_several_images_and_linked_layers(user):
     assert contents_of(tree_of(user, "second:2")) == {**SMALL_CONTENTS, "more": ""}
 
 
+def test_a_parent_without_a_name_is_no_second_image(user):
+    base, parent = old_docker_files(SMALL)
+    files, entry = old_docker_files(SMALL, tar("more"))
+    parent["RepoTags"] = None
+    entry["Parent"] = digest(base[parent["Config"]])
+    manifest = json.dumps([parent, entry]).encode()
+
+    take(user, archive_of({**base, **files, "manifest.json": manifest}))
+
+    assert contents_of(tree_of(user, "image")) == {**SMALL_CONTENTS, "more": ""}
+
+
 def test_docker_s_new_format(user):
     layout = layout_of(SMALL)
     paths = ["blobs/" + blob["digest"].replace(":", "/")

@@ -6,6 +6,39 @@
 #include "base/text.h"
 #include "images/names.h"
 
+/*
+ * The manifest has only paths, but tools name a file after its digest: HASH.json, sha256:HASH or
+ * blobs/sha256/HASH. Returns NULL for any other name. The caller frees it.
+ */
+static char *digest_in_path(const char *path)
+{
+    const char *name = path_name(path);
+    const char *hash = text_after(name, "sha256:");
+    hash = hash ? hash : name;
+    AUTO_FREE char *digest = text_format("sha256:%.*s", (int)strcspn(hash, "."), hash);
+    return is_content_digest(digest) ? take_text(&digest) : NULL;
+}
+
+/* Without those that have no name, and are only there as what another was built on. */
+static json_t *drop_parents(const json_t *images)
+{
+    AUTO_JSON json_t *parents = json_object();
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        json_object_set_new(parents, member_text(json_array_get(images, i), "Parent"), json_true());
+    }
+
+    json_t *kept = json_array();
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        json_t *image = json_array_get(images, i);
+        AUTO_FREE char *id = digest_in_path(member_text(image, "Config"));
+        bool is_parent = id && json_object_get(parents, id);
+        if (!is_parent || json_array_size(json_object_get(image, "RepoTags")) > 0) {
+            json_array_append(kept, image);
+        }
+    }
+    return kept;
+}
+
 static const json_t *choose_image(const json_t *images, const char *name, Error *error)
 {
     if (json_array_size(images) == 0) {
@@ -39,19 +72,6 @@ static const json_t *choose_image(const json_t *images, const char *name, Error 
     return fitting;
 }
 
-/*
- * The manifest has only paths, but tools name a file after its digest: HASH.json, sha256:HASH or
- * blobs/sha256/HASH. Returns NULL for any other name. The caller frees it.
- */
-static char *digest_in_path(const char *path)
-{
-    const char *name = path_name(path);
-    const char *hash = text_after(name, "sha256:");
-    hash = hash ? hash : name;
-    AUTO_FREE char *digest = text_format("sha256:%.*s", (int)strcspn(hash, "."), hash);
-    return is_content_digest(digest) ? take_text(&digest) : NULL;
-}
-
 static int add_layer(const char *path, Outline *outline, Error *error)
 {
     /* Elsewhere a layer's name may be its diff_id, or an ID that is the hash of nothing. */
@@ -63,7 +83,8 @@ static int add_layer(const char *path, Outline *outline, Error *error)
 int docker_archive_read(Depot *depot, const json_t *images, const char *name, Outline *outline,
                         Error *error)
 {
-    const json_t *image = choose_image(images, name, error);
+    AUTO_JSON json_t *candidates = drop_parents(images);
+    const json_t *image = choose_image(candidates, name, error);
     if (!image) {
         return -1;
     }
