@@ -45,6 +45,16 @@ static json_t *initialize(Desk *desk, const json_t *parameters)
                      instructions);
 }
 
+/* The list has one page, so no cursor can be one that this server gave out. */
+static void list_tools(Outbox *outbox, Asker asker, const json_t *parameters)
+{
+    if (json_string_length(json_object_get(parameters, "cursor")) > 0) {
+        outbox_refuse(outbox, asker, RPC_INVALID_PARAMETERS, "there is no such cursor");
+    } else {
+        outbox_answer(outbox, asker, tools_describe());
+    }
+}
+
 static void serve_request(Desk *desk, const RpcMessage *request, Batch *batch)
 {
     Outbox *outbox = &desk->outbox;
@@ -52,7 +62,7 @@ static void serve_request(Desk *desk, const RpcMessage *request, Batch *batch)
     if (text_equals(request->method, "tools/call")) {
         calls_add(desk, request, batch);
     } else if (text_equals(request->method, "tools/list")) {
-        outbox_answer(outbox, asker, tools_describe());
+        list_tools(outbox, asker, request->parameters);
     } else if (text_equals(request->method, "initialize") && batch) {
         outbox_refuse(outbox, asker, RPC_INVALID_REQUEST, "initialize cannot be part of a batch");
     } else if (text_equals(request->method, "initialize")) {

@@ -48,6 +48,7 @@ def test_bad_messages_get_an_error_and_the_server_lives_on(user):
         (b'{"id":1,"result":{}}', None, INVALID_REQUEST),
         (b'{"jsonrpc":"2.0","id":1,"result":{"a":1,"a":2}}', None, PARSE_ERROR),
         (ping_with(b"[]"), "x", INVALID_PARAMETERS),
+        (ping_with(b'{"cursor":"2"}').replace(b"ping", b"tools/list"), "x", INVALID_PARAMETERS),
         (ping_with(b"[" * 100_000 + b"]" * 100_000), "x", INVALID_REQUEST),
         (ping_with(b'{"a":[' + b"0," * 10_000 + b"0]}"), "x", INVALID_REQUEST),
         (ping_with(b'{"a":"%s"}' % (b'\\"}' * LARGEST_MESSAGE)), "x", INVALID_REQUEST),
