@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -49,5 +50,6 @@ int cursor_save(const char *path, const AuditPosition *position, Error *error)
         unlink(draft);
         return -1;
     }
-    return 0;
+    return sync_parent(AT_FDCWD, path) < 0 ? fail_errno(error, "cannot write the cursor %s", path)
+                                           : 0;
 }
