@@ -46,6 +46,10 @@ def test_with_secrets_of_the_operators_nothing_is_random():
     assert "StatefulSet" in kinds and "Secret" not in kinds
 
 
+def test_a_variables_value_is_kept_from_expansion():
+    assert 'value: "a$$$$b$$(HOME)"' in render("server.tlsSecret=own", "server.env.A=a$$b$(HOME)")
+
+
 def test_the_versions_agree():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert IMAGE == f"localhost/cordon:{chart['appVersion']}"

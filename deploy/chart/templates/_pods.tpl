@@ -43,9 +43,10 @@ livenessProbe:
   failureThreshold: 6
 {{- end -}}
 
+{{/* In a value, Kubernetes would expand $(NAME), and make one $ of two. */}}
 {{- define "cordon.variables" -}}
 {{- range $name, $value := . }}
-- {name: {{ quote $name }}, value: {{ quote $value }}}
+- {name: {{ quote $name }}, value: {{ toString $value | replace "$" "$$" | quote }}}
 {{- end }}
 {{- end -}}
 
