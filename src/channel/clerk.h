@@ -10,6 +10,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #define CLERK_IN_SANDBOX "files"
 #define CLERK_IN_VOLUME "volume"
 
@@ -52,7 +55,7 @@ typedef enum {
      */
     RECORD_ENTRY,
     RECORD_RANGE,    /* 64 bits each: the start and the length */
-    RECORD_BEGIN,    /* the path, and a list of metadata's names and values */
+    RECORD_BEGIN,    /* the path, a list of metadata's names and values, and any FileDemands */
     RECORD_CONTENTS, /* bytes; only this one may be larger than RECORD_LARGEST */
     RECORD_EVENT,    /* a WatchEvent, the name, and perhaps what RECORD_ENTRY has */
 } RecordType;
@@ -60,6 +63,29 @@ typedef enum {
 typedef enum { EVENT_CREATE, EVENT_WRITE, EVENT_REMOVE, EVENT_RENAME, EVENT_CHMOD } WatchEvent;
 
 enum { RECORD_HEADER_SIZE = 8, RECORD_LARGEST = 64 * 1024 };
+
+/*
+ * What must be true of the file that an upload replaces. If there are any, they are sent as 32, 32
+ * and 64 bits. Those that do not hold fail with ECANCELED.
+ */
+typedef struct {
+    bool may_exist;
+    bool may_be_missing;
+    int64_t latest; /* time of its last modification, in seconds */
+} FileDemands;
+
+#define FILE_DEMANDS_NONE ((FileDemands){true, true, INT64_MAX})
+#define DEMANDS_UNMET "does not meet the request's If-Match, If-None-Match or If-Unmodified-Since"
+
+static inline bool file_demands_are_none(FileDemands demands)
+{
+    return demands.may_exist && demands.may_be_missing && demands.latest == INT64_MAX;
+}
+
+static inline bool file_demands_hold(FileDemands demands, bool exists, int64_t modified)
+{
+    return exists ? demands.may_exist && modified <= demands.latest : demands.may_be_missing;
+}
 
 /* A name and its value are an extended attribute. These limits are E2B's. */
 #define METADATA_PREFIX "user.e2b."

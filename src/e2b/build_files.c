@@ -13,6 +13,7 @@
 #include "leases/tokens.h"
 #include "leases/uploads.h"
 #include "web/credentials.h"
+#include "web/preconditions.h"
 
 static char *sign(const ApiKey *key, const char *id, const char *hash, int64_t expires)
 {
@@ -87,6 +88,15 @@ static int store_body(Call *call, int file, Error *error)
     return more;
 }
 
+/* These have no date: a later upload under the same hash stands for the same files. */
+static int check_demands(Call *call, const char *owner, const char *hash, Error *error)
+{
+    AUTO_CLOSE int stored = upload_open(call->realm, owner, hash);
+    return file_demands_hold(preconditions_read(call), stored >= 0, INT64_MIN)
+               ? 0
+               : reject(error, STATUS_UNMET_CONDITION, "what is stored " DEMANDS_UNMET);
+}
+
 static int take_upload(Call *call, Error *error)
 {
     const char *hash = call->parameters.items[1];
@@ -100,7 +110,8 @@ static int take_upload(Call *call, Error *error)
     }
     uint64_t size = call->parser.left;
     AUTO_UPLOAD Upload upload = UPLOAD_NONE;
-    if (upload_begin(call->realm, name.id, hash, size, &upload, error) < 0 ||
+    if (check_demands(call, name.id, hash, error) < 0 ||
+        upload_begin(call->realm, name.id, hash, size, &upload, error) < 0 ||
         store_body(call, upload.file, error) < 0 || upload_finish(&upload, error) < 0) {
         return -1;
     }

@@ -11,6 +11,7 @@
 #include "e2b/file_json.h"
 #include "leases/screening.h"
 #include "web/credentials.h"
+#include "web/preconditions.h"
 #include "web/range.h"
 #include "web/roll.h"
 
@@ -127,8 +128,14 @@ int download_file(Call *call, const Site *site, const char *path, Error *error)
     ByteRange span;
     if (clerk_start(site, VERB_READ, path, "", &clerk, error) < 0 ||
         clerk_expect_entry(&clerk, &facts, error) < 0 ||
-        site_check_size(site, facts.size, error) < 0 ||
-        range_choose(call, facts.size, &span, error) < 0) {
+        site_check_size(site, facts.size, error) < 0) {
+        return -1;
+    }
+    int is_answered = preconditions_judge(call, facts.modified, error);
+    if (is_answered != 0) {
+        return MIN(is_answered, 0);
+    }
+    if (range_choose(call, facts.size, &span, error) < 0) {
         return -1;
     }
     if (text_equals(call->request.method, "HEAD")) {

@@ -12,6 +12,7 @@
 #include "web/credentials.h"
 #include "web/inflow.h"
 #include "web/multipart.h"
+#include "web/preconditions.h"
 
 /* What a form's heads, or gzip's framing, may add to the files: this, and a part in so many. */
 enum { FRAMING_ALLOWED = 16 * 1024 * 1024, FRAMING_SHARE = 256 };
@@ -68,6 +69,15 @@ static int read_more(Upload *upload, Error *error)
     return more < 0 || check_body_size(upload, upload->inflow.total, error) < 0 ? -1 : more;
 }
 
+static void add_demands(Buffer *request, FileDemands demands)
+{
+    if (!file_demands_are_none(demands)) {
+        buffer_add_u32(request, demands.may_exist);
+        buffer_add_u32(request, demands.may_be_missing);
+        buffer_add_u64(request, (uint64_t)demands.latest);
+    }
+}
+
 static int begin_file(Upload *upload, const char *path, Error *error)
 {
     if (!path || !*path || strlen(path) >= PATH_MAX) {
@@ -77,6 +87,7 @@ static int begin_file(Upload *upload, const char *path, Error *error)
     AUTO_BUFFER Buffer request = {0};
     buffer_add_terminated(&request, path);
     buffer_add_list(&request, upload->order->metadata);
+    add_demands(&request, preconditions_read(upload->call));
     buffer_truncate(&upload->path, 0);
     upload->size = 0;
     if (clerk_send(&upload->clerk, RECORD_BEGIN, request.data, request.size, error) < 0) {

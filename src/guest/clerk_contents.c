@@ -105,6 +105,7 @@ typedef struct {
     int directory;
     int file;
     bool is_named;
+    FileDemands demands;
 } Draft;
 
 static void draft_done(Draft *draft)
@@ -168,6 +169,18 @@ static int write_metadata(int file, const List *pairs, Error *error)
     return 0;
 }
 
+static int check_demands(const Draft *draft, const char *path, Error *error)
+{
+    if (file_demands_are_none(draft->demands)) {
+        return 0;
+    }
+    struct stat old = {0};
+    bool exists = stat(draft->place, &old) == 0;
+    return file_demands_hold(draft->demands, exists, old.st_mtime)
+               ? 0
+               : job_refuse(error, ECANCELED, DEMANDS_UNMET, path);
+}
+
 static int open_draft(const Job *job, const char *path, const List *metadata, Draft *draft,
                       Error *error)
 {
@@ -188,7 +201,7 @@ static int open_draft(const Job *job, const char *path, const List *metadata, Dr
         return job_refuse(error, EINVAL, "has a name that is kept for unfinished uploads", path);
     }
     mode_t mode = is_new ? USUAL_FILE_MODE : old.st_mode & PERMISSION_BITS;
-    if (create_draft(job, draft, is_new, error) < 0 ||
+    if (check_demands(draft, path, error) < 0 || create_draft(job, draft, is_new, error) < 0 ||
         write_metadata(draft->file, metadata, error) < 0 || job_give(job, draft->file, error) < 0) {
         return -1;
     }
@@ -226,11 +239,22 @@ static int put_in_place(const Job *job, Draft *draft)
     /* A program cannot be started while it is open for writing. */
     close_fd(&draft->file);
     if (renameat2(draft->directory, draft->name, draft->directory, path_name(draft->place),
-                  job->is_forced ? 0 : RENAME_NOREPLACE) < 0) {
+                  job->is_forced && draft->demands.may_exist ? 0 : RENAME_NOREPLACE) < 0) {
         return -1;
     }
     draft->is_named = false;
     return job->is_in_volume ? fsync(draft->directory) : 0;
+}
+
+static FileDemands read_demands(Reader *reader)
+{
+    FileDemands demands = FILE_DEMANDS_NONE;
+    if (reader->left > 0) {
+        demands.may_exist = reader_u32(reader) != 0;
+        demands.may_be_missing = reader_u32(reader) != 0;
+        demands.latest = (int64_t)reader_u64(reader);
+    }
+    return demands;
 }
 
 static int write_one(const Job *job, const Buffer *request, Error *error)
@@ -240,6 +264,7 @@ static int write_one(const Job *job, const Buffer *request, Error *error)
     AUTO_LIST List metadata = reader_list(&reader);
     AUTO_FREE char *path = job_resolve(job, given);
     CLEANUP(draft_done) Draft draft = {.directory = -1, .file = -1};
+    draft.demands = read_demands(&reader);
     if (reader_require_end(&reader, error) < 0 ||
         open_draft(job, path, &metadata, &draft, error) < 0) {
         return -1;
@@ -251,8 +276,15 @@ static int write_one(const Job *job, const Buffer *request, Error *error)
     if (outgoing_flush(error) < 0 || fill_draft(&draft, error) < 0) {
         return -1;
     }
+
+    /* Again, since an upload may take long. */
+    if (check_demands(&draft, path, error) < 0) {
+        return -1;
+    }
     if (put_in_place(job, &draft) < 0) {
-        return fail_errno(error, "cannot write '%.800s'", path);
+        return errno == EEXIST && !draft.demands.may_exist
+                   ? job_refuse(error, ECANCELED, DEMANDS_UNMET, path)
+                   : fail_errno(error, "cannot write '%.800s'", path);
     }
     return description_send(job, path, error) < 0 ? -1 : outgoing_flush(error);
 }

@@ -195,7 +195,7 @@ int clerk_reject(Reader *failure, Error *error)
         {ENOBUFS, STATUS_TOO_MANY},         {EOPNOTSUPP, STATUS_UNSUPPORTED},
         {EINVAL, STATUS_BAD_REQUEST},       {EISDIR, STATUS_BAD_REQUEST},
         {ENOTDIR, STATUS_BAD_REQUEST},      {ELOOP, STATUS_BAD_REQUEST},
-        {ENAMETOOLONG, STATUS_BAD_REQUEST},
+        {ENAMETOOLONG, STATUS_BAD_REQUEST}, {ECANCELED, STATUS_UNMET_CONDITION},
     };
     uint32_t number = reader_u32(failure);
     AUTO_FREE char *text = reader_copy_text(failure);

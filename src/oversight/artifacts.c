@@ -13,6 +13,7 @@
 #include "oversight/ward.h"
 #include "web/credentials.h"
 #include "web/fields.h"
+#include "web/preconditions.h"
 
 enum { MOST_PATHS = 1000, MOST_FINDINGS = 1000, USUAL_PAGE = 100, LARGEST_PAGE = 1000 };
 enum { PIECE_SIZE = 64 * 1024 };
@@ -251,6 +252,7 @@ typedef struct {
     Realm *realm;
     int file;
     int64_t size;
+    Nanoseconds time;
     char *name;
     SandboxId sandbox;
 } Download;
@@ -270,6 +272,7 @@ static int open_download(const Artifact *artifact, void *context, Error *error)
         return reject(error, STATUS_CONFLICT, "artifact %s is in a bucket", artifact->id);
     }
     download->size = artifact->size;
+    download->time = artifact->time;
     download->name = text_copy(artifact->name);
     sandbox_id_parse(artifact->sandbox, &download->sandbox);
     download->file = artifact_open(&download->realm->state, artifact, error);
@@ -287,6 +290,10 @@ static int send_content(Call *call, Error *error)
     }
     if (download.file < 0) {
         return reject(error, STATUS_NOT_FOUND, "the artifact has just been removed");
+    }
+    int is_answered = preconditions_judge(call, download.time, error);
+    if (is_answered != 0) {
+        return is_answered < 0 ? -1 : 0;
     }
     if (realm_audit(call->realm, &download.sandbox, "artifact.read", download.name,
                     json_pack("{ss}", "id", call->parameters.items[0]), error) < 0) {

@@ -159,10 +159,18 @@ void router_refuse(Call *call, const Error *failure)
     refuse_in(call, DIALECT_PLAIN, failure);
 }
 
+/* The part would be taken for the whole, and replace it. */
+static int refuse_partial_put(const Call *call, Error *error)
+{
+    return text_equals(call->request.method, "PUT") && call_header(call, "Content-Range")
+               ? reject(error, STATUS_BAD_REQUEST, "a PUT must be whole, with no Content-Range")
+               : 0;
+}
+
 static int perform(Call *call, const Operation *operation, Error *error)
 {
     bool is_stream = operation->dialect == DIALECT_RPC_STREAM;
-    if (pass_guard(call, operation, error) < 0 ||
+    if (pass_guard(call, operation, error) < 0 || refuse_partial_put(call, error) < 0 ||
         (operation->dialect != DIALECT_PLAIN && rpc_read_request(call, is_stream, error) < 0) ||
         operation->handler(call, error) < 0) {
         return -1;

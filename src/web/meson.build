@@ -5,6 +5,7 @@ server_sources += files(
   'inflow.c',
   'multipart.c',
   'paging.c',
+  'preconditions.c',
   'protojson.c',
   'query.c',
   'range.c',

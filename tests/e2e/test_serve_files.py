@@ -273,6 +273,51 @@ def test_a_range_is_served(server, shared):
 
 
 @once
+def test_a_download_heeds_its_conditions(server, shared):
+    shared.run("echo text > dated; touch -d '2001-02-03 04:05:06.7 UTC' dated")
+    then, before = "Sat, 03 Feb 2001 04:05:06 GMT", "Sat, 03 Feb 2001 04:05:05 GMT"
+    for headers, status in [
+        ({"If-Match": "*", "If-Unmodified-Since": before}, 200),
+        ({"If-Match": '"a,*,b"', "Range": "bytes=99-"}, 412),
+        ({"If-Unmodified-Since": then, "Range": "bytes=1-"}, 206),
+        ({"If-Unmodified-Since": before}, 412),
+        ({"If-Unmodified-Since": "Saturday, 03-Feb-01 04:05:05 GMT"}, 412),
+        ({"If-Unmodified-Since": "Sat Feb  3 04:05:05 2001"}, 412),
+        ({"If-Unmodified-Since": f"{before}, {before}"}, 200),
+        ({"If-None-Match": "*"}, 304),
+        ({"If-None-Match": '"tag"', "If-Modified-Since": then}, 200),
+        ({"If-Modified-Since": before}, 200),
+    ]:
+        read(shared, "dated", headers, status=status)
+    unchanged = read(shared, "dated", {"If-Modified-Since": then}, status=304)
+    assert "Content-Length" not in unchanged.headers
+    read(shared, "absent", {"If-Match": "*"}, status=404)
+
+
+@once
+def test_an_upload_heeds_its_conditions(server, shared):
+    write(shared, "wanted/file", b"", RAW | {"If-Match": "*"}, status=412)
+    assert shared.run("test -e wanted || echo none") == "none\n"
+    write(shared, "wanted/file", b"first", RAW | {"If-None-Match": "*"})
+    for name, value in [("If-None-Match", "*"), ("If-Match", '"tag"'),
+                        ("If-Unmodified-Since", "Sat, 03 Feb 2001 04:05:06 GMT")]:
+        write(shared, "wanted/file", form(("x", b"lost")), FORM | {name: value}, status=412)
+    assert read(shared, "wanted/file").content == b"first"
+    write(shared, "wanted/file", b"second", RAW | {"If-Match": "*"})
+
+    volume = Volume(server, "conditional")
+    target = f"/volumecontent/{volume.id}/file?force=true&path=raced"
+    headers = {"Authorization": f"Bearer {volume.token}"}
+    with begin(server, "PUT", target, headers | {"If-None-Match": "*"}, 2, b"a") as client:
+        until(lambda: any(volume.directory.glob(".c*")))
+        volume.request("PUT", "file", "raced", b"winner")
+        client.sendall(b"b")
+        assert client.recv(12) == b"HTTP/1.1 412"
+    server.request("PUT", target, b"r", headers | {"Content-Range": "bytes 5-5/6"}, status=400)
+    assert volume.request("GET", "file", "raced").content == b"winner"
+
+
+@once
 def test_a_part_that_is_only_a_head_is_an_empty_file(server, shared):
     body = form(("bare", b""), ("next", b"text")).replace(b"\r\n" * 3, b"\r\n" * 2)
     shared.request("POST", "/files", body, FORM)
@@ -281,7 +326,7 @@ def test_a_part_that_is_only_a_head_is_an_empty_file(server, shared):
 
 @once
 def test_a_parts_head_may_be_folded_and_name_a_plain_encoding(server, shared):
-    body = form(("folded", b"text")).replace(b"; ", b";\r\n\t")
+    body = form(("folded", b"text")).replace(b"; ", b";\r\n\t").replace(b"=", b" =\r\n ")
     body = body.replace(b"\r\nC", b"\r\nContent-Transfer-Encoding: binary\r\nC")
     shared.request("POST", "/files", body, FORM)
     assert read(shared, "folded").content == b"text"
@@ -313,6 +358,7 @@ def test_an_upload_that_is_cut_off_or_malformed_leaves_the_old_file(server, shar
         (form(("x", b"new"))[:-9], FORM, 400),
         (form(("x", b"bmV3")).replace(b"\r\nC", b"\r\nContent-Transfer-Encoding: base64\r\nC"),
          FORM, 400),
+        (b"--edge\r\n\r\nnameless\r\n" + form(("x", b"new")), FORM, 400),
         (b"--edge--", FORM, 400),
         (b"new", {"Content-Type": "multipart/form-data"}, 400),
         (b"new", RAW | {"X-Metadata-a": "x" * 4096}, 400),

@@ -138,6 +138,7 @@ def test_files_leave_through_the_gate_and_only_a_person_lifts_a_hold(server):
     assert content.content == b"total,7\n"
     assert content.headers["Content-Type"] == "application/octet-stream"
     assert content.headers["Content-Disposition"].startswith("attachment")
+    team.get(f"{path}/content", headers={"If-Match": '"tag"'}, status=412)
     assert team.get(f"{path}/statement")["subject"][0]["digest"] == {
         "sha256": hashlib.sha256(b"total,7\n").hexdigest()}
     assert team.get("/artifacts", "second") == []

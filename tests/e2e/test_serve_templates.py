@@ -392,6 +392,7 @@ def test_an_uploads_url_is_good_for_one_file_of_bounded_size(user_server):
     def put(path, size, status):
         user_server.request("PUT", path, b"x" * size, key=None, status=status)
 
+    user_server.request("PUT", path, b"x", {"If-Match": "*"}, key=None, status=412)
     for old, new in (HASH, "cd"), ("expires=", "expires=1"), ("signature=", "signature=0"):
         put(path.replace(old, new), 1, 401)
     put(path.split("?")[0], 1, 401)

@@ -9,6 +9,7 @@
 #include "link/upgrade.h"
 #include "web/credentials.h"
 #include "web/inflow.h"
+#include "web/preconditions.h"
 #include "web/range.h"
 #include "web/rpc.h"
 #include "web/uptake.h"
@@ -24,6 +25,10 @@ static int read_fields(Call *call, Error *error)
         require(addressee.port > 0 && strcasestr(call_header(call, "Host"), addressee.id));
         require(strspn(addressee.id, "0123456789abcdef") == LEASE_ID_LENGTH);
     }
+
+    FileDemands demands = preconditions_read(call);
+    require(demands.may_be_missing == !call_header(call, "If-Match"));
+    require(demands.latest == INT64_MAX || call_header(call, "If-Unmodified-Since"));
 
     AUTO_FREE char *account = rpc_account(call);
     require(!account || (*account && !strchr(account, ':')));

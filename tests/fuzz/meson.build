@@ -81,6 +81,7 @@ other_sources = files(
   '../../src/web/fields.c',
   '../../src/web/inflow.c',
   '../../src/web/multipart.c',
+  '../../src/web/preconditions.c',
   '../../src/web/protojson.c',
   '../../src/web/query.c',
   '../../src/web/range.c',
