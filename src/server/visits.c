@@ -79,6 +79,9 @@ static void send_request(Passing *passing, uint16_t port)
     Call *call = passing->call;
     Head *request = &call->request;
     AUTO_FREE char *host = text_copy(call_header(call, "Host"));
+    AUTO_LIST List hop_names = head_list_hop_names(request);
+    head_remove_all(request, &hop_names);
+
     bool switches = wants_switch(request) && call->is_read;
     head_set_hop_fields(request, call->parser.body == BODY_CHUNKED,
                         switches ? head_find(request, "Upgrade") : NULL, true);
@@ -115,6 +118,8 @@ static int begin_response(Passing *passing, Head *response, Error *error)
     if (passing->is_switched && !wants_switch(&call->request)) {
         return reject(error, STATUS_BAD_GATEWAY, "the guest switched protocols unasked");
     }
+    AUTO_LIST List hop_names = head_list_hop_names(response);
+    head_remove_all(response, &hop_names);
     head_set_hop_fields(response, false,
                         passing->is_switched ? head_find(response, "Upgrade") : NULL, false);
     response->is_old = false;

@@ -20,6 +20,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
                        b"2\r\nin\r\n7\r\n pieces\r\n0\r\n\r\n",
             "/two": b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\none"
                     b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nforged",
+            "/hop": b"HTTP/1.1 200 OK\r\nConnection: x-a, Content-Length\r\nX-A: 1\r\nX-B: 2\r\n"
+                    b"Content-Length: 0\r\n\r\n",
             "/junk": b"junk\n",
             "/switch": b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n",
         }.get(self.path, b"HTTP/1.0 404 No\r\n\r\nthe guest's own"))
@@ -80,6 +82,15 @@ def test_requests_and_answers_of_every_framing_pass(box):
     for path, content in ("/close", b"to the end"), ("/two", b"one"), ("/chunks", b"in pieces"):
         connection.request("GET", path, headers={"Host": name_of(box)})
         assert connection.getresponse().read() == content
+
+    # Fields that Connection names go no further, unless they frame it or are the server's own.
+    named = "x-a, Content-Length, Host, X-Forwarded-Host"
+    seen = visit(box, "/", b"x", {"Connection": named, "X-A": "1", "X-B": "2"}).json
+    assert [seen.get(name) for name in ("X-A", "X-B", "Content-Length")] == [None, "2", "1"]
+    assert seen["Host"] == seen["X-Forwarded-Host"] == name_of(box)
+    connection.request("GET", "/hop", headers={"Host": name_of(box)})
+    assert connection.getresponse().getheaders() == [("X-B", "2"), ("Content-Length", "0")]
+
     visit(box, "/junk", status=502)
     visit(box, "/switch", status=502)
     opened = box.server.records("audit", "--action", "port.open")
