@@ -62,12 +62,25 @@ void connection_cut(Connection *connection, const char *reason)
     connection_free(connection, true);
 }
 
+static bool has_work_left_this_turn(const Connection *connection)
+{
+    return stream_has_news(&connection->passage.client) ||
+           stream_has_news(&connection->passage.upstream) ||
+           event_pending(connection->sending, EV_WRITE, NULL);
+}
+
+/*
+ * After the broker was held up, what it waited for can come in the same turn as the timer. The
+ * timer then goes to the back of the turn, where set_wait calls it off if the wait is over.
+ */
 static void on_timeout(evutil_socket_t socket, short what, void *context)
 {
     (void)socket;
     (void)what;
     Connection *connection = context;
-    if (connection->wait == WAIT_PROXY) {
+    if (has_work_left_this_turn(connection)) {
+        event_active(connection->timer, EV_TIMEOUT, 0);
+    } else if (connection->wait == WAIT_PROXY) {
         connection_cut(connection, "the proxy gave no answer in 30 seconds");
     } else if (connection->wait == WAIT_HEAD) {
         connection_cut(connection, "a TLS handshake or a request's head took more than 10 seconds");
@@ -165,7 +178,7 @@ static bool advance_closing(Connection *connection)
     queue_done(&upstream->input);
     stream_shut_like(client, upstream);
     if (upstream->tls) {
-        stream_shut(upstream);
+        stream_shut(upstream); /* for TLS's closing alert */
     }
     stream_flush(client);
     stream_flush(upstream);
@@ -220,6 +233,8 @@ static bool is_delivered(const Connection *connection)
         return passage->route.is_published || is_handshake ||
                (inside->at_end && queue_size(waiting) == 0);
     }
+
+    /* A request that waits for the upstream's handshake. */
     if (connection->stage == STAGE_GREETING && inside->tls && queue_size(waiting) > 0) {
         return false;
     }

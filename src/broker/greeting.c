@@ -60,6 +60,7 @@ static RelayState greet_upstream(Greeting *greeting)
     }
     stream_start_tls(&passage->upstream, session);
     if (!hello->offers_http2) {
+        /* Sent now, so that the upstream works on it while the client is answered. */
         stream_flush(&passage->upstream);
         return greet_client(greeting, false);
     }
@@ -211,6 +212,8 @@ static RelayState await_client(const Greeting *greeting, const RelayKind **kind)
     const Stream *client = &greeting->passage->client;
     const Stream *upstream = &greeting->passage->upstream;
     drop_failed_upstream(greeting->passage);
+
+    /* No request is read, and so no secret used, until the upstream is verified or given up. */
     if (stream_is_ready(client) && upstream->is_open && !stream_is_ready(upstream)) {
         return RELAY_AWAITS_HEAD;
     }

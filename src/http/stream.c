@@ -223,6 +223,11 @@ void stream_ask_turn(Stream *stream)
     stream->wants_turn = true;
 }
 
+bool stream_has_news(const Stream *stream)
+{
+    return stream->is_open && event_pending(stream->arrival, EV_READ, NULL);
+}
+
 static void encrypt_output(Stream *stream)
 {
     enum { RECORD_OVERHEAD = 64 };

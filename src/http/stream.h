@@ -74,6 +74,9 @@ void stream_shut_like(Stream *stream, const Stream *source);
 /* Has the owner called again once the other streams have had their turn. */
 void stream_ask_turn(Stream *stream);
 
+/* Whether it has read something, and will call its owner later in this turn of the loop. */
+bool stream_has_news(const Stream *stream);
+
 void stream_flush(Stream *stream);
 
 /* With `is_abrupt` the peer sees a reset, and so cannot take what it got for complete. */

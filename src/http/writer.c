@@ -11,6 +11,7 @@
 
 enum { MOST_HOP_NAMES = 64 };
 
+/* Host and Content-Length route and frame it; the rest are head_set_hop_fields's to replace. */
 static bool must_stay(const char *name, size_t length)
 {
     static const char *const names[] = {

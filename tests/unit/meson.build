@@ -44,6 +44,7 @@ modules = [
 ]
 broker_modules = [
   'budget',
+  'connection',
   'dns',
   'hashing',
   'hello',
