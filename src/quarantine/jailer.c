@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
@@ -13,15 +12,20 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "channel/messages.h"
 #include "isolation/landlock/reaper.h"
 #include "named/freezer.h"
 #include "sandbox/lifecycle.h"
 
-/* The jailer locks this file, and leaves when it is removed. */
+/*
+ * The jailer locks this file, and leaves when it is removed. Emptying it asks for a freeze. The
+ * answer is its next contents: why that failed, if it did, and a NUL.
+ */
 #define WARRANT "warrant"
 
 #define LOOK_PAUSE (20 * MILLISECOND)
+
+/* Enough for a freeze that was under way to give up, and then the one that was asked for. */
+#define ANSWER_PATIENCE (25 * SECOND)
 
 /* An ending supervisor keeps its lock a moment longer than its guest keeps that number. */
 static bool is_a_guest(pid_t pid)
@@ -115,42 +119,49 @@ static bool reap(void)
     return pid == 0;
 }
 
-/* With nothing held, the guest may be about to start a command. */
-static void keep_watch(const Instance *instance, int warrant, Grip *grip)
+/* The length alone tells success from failure, and can be set even on a full disk. */
+static void answer(int warrant, const char *failure)
 {
-    struct stat status;
-    Error ignored;
-    while (fstat(warrant, &status) == 0 && status.st_nlink > 0 &&
-           !wait_readable(instance->pidfd, LOOK_PAUSE)) {
-        bool is_tracing = reap();
-        if (!is_tracing && !grip->has_untraced) {
-            list_done(&grip->stopped);
-        }
-        if (!is_tracing || grip->has_untraced) {
-            freezer_hold(instance, grip, &ignored);
-        }
+    size_t size = strlen(failure) + 1;
+    if (pwrite(warrant, failure, size, 0) != (ssize_t)size) {
+        (void)!ftruncate(warrant, (off_t)size);
     }
 }
 
 /* What it has caught stays held even if some got away. */
-static _Noreturn void become_jailer(const Instance *instance, int warrant, int report)
+static void keep_watch(const Instance *instance, int warrant, Grip *grip)
+{
+    struct stat status;
+    while (fstat(warrant, &status) == 0 && status.st_nlink > 0) {
+        bool is_tracing = reap();
+        if (!is_tracing && !grip->has_untraced) {
+            list_done(&grip->stopped);
+        }
+
+        /* With nothing held, the guest may be about to start a command. */
+        Error error;
+        if (status.st_size == 0) {
+            answer(warrant, freezer_hold(instance, grip, &error) < 0 ? error.message : "");
+        } else if (!is_tracing || grip->has_untraced) {
+            freezer_hold(instance, grip, &error);
+        }
+        if (wait_readable(instance->pidfd, LOOK_PAUSE)) {
+            return;
+        }
+    }
+}
+
+static _Noreturn void become_jailer(const Instance *instance, int warrant)
 {
     /* The end of the responder's login must not thaw the sandbox. */
     setsid();
     signal(SIGHUP, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     prctl(PR_SET_NAME, "cordon-jailer");
-    close_all_but((const int[]){instance->processes, instance->pidfd, warrant, report}, 4);
+    close_all_but((const int[]){instance->processes, instance->pidfd, warrant}, 3);
+    (void)!chdir("/");
 
     Grip grip = {0};
-    Error error;
-    int result = chdir("/") < 0 ? fail_errno(&error, "cannot leave the current directory")
-                                : freezer_hold(instance, &grip, &error);
-    if (result < 0) {
-        message_report(report, MESSAGE_FAILED, &error);
-    } else {
-        message_send(report, MESSAGE_STOPPED, 0, 0, &error);
-    }
     keep_watch(instance, warrant, &grip);
     if (!wait_readable(instance->pidfd, 0)) {
         freezer_let_go(instance, &grip);
@@ -158,24 +169,47 @@ static _Noreturn void become_jailer(const Instance *instance, int warrant, int r
     _exit(EXIT_SUCCESS);
 }
 
-int jailer_start(int directory, const Instance *instance, Error *error)
+/* The lock passes to the child, and this process keeps no part in it. */
+static int ask_jailer(int directory, const Instance *instance)
 {
     AUTO_CLOSE int warrant = openat(directory, WARRANT, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (warrant >= 0 && flock(warrant, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
-        return 0;
+    if (warrant < 0 || ftruncate(warrant, 0) < 0) {
+        return -1;
     }
-    int ends[2];
-    if (warrant < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+    if (flock(warrant, LOCK_EX | LOCK_NB) < 0) {
+        return errno == EWOULDBLOCK ? 0 : -1;
+    }
+    pid_t pid = fork();
+    if (pid == 0) {
+        become_jailer(instance, warrant);
+    }
+    return pid < 0 ? -1 : 0;
+}
+
+int jailer_start(int directory, const Instance *instance, Error *error)
+{
+    if (ask_jailer(directory, instance) < 0) {
         return fail_errno(error, "cannot start what would hold them");
     }
-    CLEANUP(channel_done)
-    Channel reports = {.socket = ends[0], .largest_payload = ERROR_MESSAGE_SIZE};
-    if (fork() == 0) {
-        become_jailer(instance, warrant, ends[1]);
+    for (Nanoseconds deadline = clock_steady() + ANSWER_PATIENCE; clock_steady() < deadline;) {
+        AUTO_CLOSE int warrant = open_regular(directory, WARRANT);
+        AUTO_BUFFER Buffer failure = {0};
+        if (wait_readable(instance->pidfd, 0)) {
+            return 0;
+        }
+        if (warrant < 0 || read_all(warrant, ERROR_MESSAGE_SIZE, &failure) < 0) {
+            return fail(error, "they were let go meanwhile");
+        }
+        if (flock(warrant, LOCK_SH | LOCK_NB) == 0) {
+            return 0;
+        }
+        if (failure.size > 0) {
+            const char *reason = *failure.data ? failure.data : "some got away";
+            return failure.size == 1 ? 1 : fail(error, "%s", reason);
+        }
+        clock_sleep(MILLISECOND);
     }
-    close_fd(&ends[1]);
-    AUTO_FRAME Frame frame = {0};
-    return message_expect(&reports, MESSAGE_STOPPED, 0, &frame, error);
+    return fail(error, "what holds them does not answer");
 }
 
 void jailer_release(int directory)

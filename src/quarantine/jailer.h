@@ -15,7 +15,10 @@
 bool sighting_take(int directory, Instance *instance);
 void sighting_done(Instance *instance);
 
-/* Returns once no thread but the guest's can run. It does nothing if a jailer is there. */
+/*
+ * Starts a jailer, or has the one that is there try again. Returns 1 once no thread but the guest's
+ * can run, and 0 if the jailer or the sandbox has ended meanwhile.
+ */
 int jailer_start(int directory, const Instance *instance, Error *error);
 
 /* Returns once any jailer has let go. */

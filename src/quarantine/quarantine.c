@@ -108,7 +108,7 @@ static int try_to_freeze(const Inquest *inquest, Error *error)
         !sighting_take(directory, &instance)) {
         return 0;
     }
-    return jailer_start(directory, &instance, error) < 0 ? -1 : 1;
+    return jailer_start(directory, &instance, error);
 }
 
 static int freeze(const Inquest *inquest, Error *error)

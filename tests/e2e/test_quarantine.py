@@ -71,6 +71,22 @@ def test_processes_are_frozen_until_it_is_lifted(host, way):
     assert host.records("quarantine") == [] and audited(host, "quarantine.lift", "allow")
 
 
+def test_a_freeze_that_failed_is_tried_again_and_not_taken_for_done(user):
+    start_counter(user, "run")
+    command = "quarantine", latest_id(user)
+    refusing = "strace", "-f", "-I", "1", "-o", "/dev/null", "-e", "inject=ptrace:error=EPERM"
+    tracer = user.start(*refusing, user.program, *command)
+    assert "not all its processes are frozen" in tracer.stderr.readline()
+
+    assert "does not let you trace" in user.cordon(*command, status=1).stderr
+    assert is_counting(user)
+
+    tracer.terminate()
+    tracer.wait()
+    user.cordon(*command)
+    assert not is_counting(user)
+
+
 def test_it_needs_no_help_from_the_supervisor(user):
     process = start_counter(user, "run")
     time.sleep(0.15)
