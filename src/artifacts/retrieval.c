@@ -4,6 +4,7 @@
 
 #include "artifacts/spool.h"
 #include "artifacts/store.h"
+#include "base/durability.h"
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -63,7 +64,7 @@ static int write_whole(int source, mode_t mode, const char *temporary, const cha
     if (target < 0 || copy_contents(source, target) < 0 || fsync(target) < 0) {
         return -1;
     }
-    return rename(temporary, path);
+    return rename(temporary, path) < 0 ? -1 : sync_parent(AT_FDCWD, path);
 }
 
 int artifact_save_as(const State *state, const Artifact *artifact, const char *path, Error *error)

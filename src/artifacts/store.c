@@ -4,6 +4,7 @@
 
 #include "artifacts/record.h"
 #include "base/digest.h"
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -98,9 +99,7 @@ int store_flush(const State *state, Error *error)
 {
     static const char *const directories[] = {CONTENTS, STATE_ARTIFACTS, ""};
     for (size_t i = 0; i < LENGTH(directories); i++) {
-        AUTO_CLOSE int directory =
-            open_exactly(state->directory, directories[i], O_RDONLY | O_DIRECTORY);
-        if (directory < 0 ? errno != ENOENT : fsync(directory) < 0) {
+        if (sync_directory(state->directory, directories[i]) < 0 && errno != ENOENT) {
             return fail_errno(error, "cannot write the artifact store to disk");
         }
     }

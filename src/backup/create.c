@@ -5,6 +5,7 @@
 #include "backup/manifest.h"
 #include "backup/pending.h"
 #include "backup/tables.h"
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -202,8 +203,7 @@ static int flush_directories(int top, Error *error)
 {
     static const char *const paths[] = {BACKUP_CONTENTS, STATE_ARTIFACTS, ""};
     for (size_t i = 0; i < LENGTH(paths); i++) {
-        AUTO_CLOSE int directory = open_exactly(top, paths[i], O_RDONLY | O_DIRECTORY);
-        if (directory < 0 || fsync(directory) < 0) {
+        if (sync_directory(top, paths[i]) < 0) {
             return fail_errno(error, "cannot write the backup to disk");
         }
     }

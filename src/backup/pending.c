@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -108,7 +109,7 @@ int pending_publish(const Pending *pending, Error *error)
         }
         result = renameat(pending->workshop, PENDING_NAME, pending->parent, name);
     }
-    if (result < 0 || fsync(pending->parent) < 0) {
+    if (result < 0 || sync_directory(pending->parent, "") < 0) {
         return fail_errno(error, "cannot write %s", pending->path);
     }
     return 0;

@@ -27,7 +27,10 @@ int durability_flush(int fd)
 int sync_directory(int directory, const char *path)
 {
     AUTO_CLOSE int fd = openat(directory, *path ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? -1 : fsync(fd);
+    if (fd < 0) {
+        return errno == EACCES ? 0 : -1;
+    }
+    return fsync(fd) < 0 && errno != EINVAL ? -1 : 0;
 }
 
 int sync_parent(int directory, const char *path)

@@ -20,7 +20,10 @@ int durability_flush(int fd);
 
 /* The calls below always wait. They follow links, return -1 and set errno. */
 
-/* What was made, renamed or removed in a directory outlasts a power cut. "" is `directory`. */
+/*
+ * What was made, renamed or removed in a directory outlasts a power cut. "" is `directory`. It
+ * passes over one that the caller may not read, or whose file system cannot be asked.
+ */
 int sync_directory(int directory, const char *path);
 
 /* The same for the directory that holds the name `path`. */

@@ -13,7 +13,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-enum { READ_SIZE = 4096, COMPARE_SIZE = 32768, MOST_LINKS_FOLLOWED = 40 };
+enum { READ_SIZE = 4096, PIECE_SIZE = 32768, MOST_LINKS_FOLLOWED = 40, MOST_TRIES = 16 };
 
 /* The guest runs under filters that refuse openat2. For a plain name O_NOFOLLOW does as much. */
 static int open_name_by_name(int directory, const char *path, int flags)
@@ -43,7 +43,13 @@ int open_exactly(int directory, const char *path, int flags)
         .flags = (unsigned)flags,
         .resolve = RESOLVE_NO_SYMLINKS | (path[0] == '/' ? 0 : RESOLVE_BENEATH),
     };
-    int fd = (int)syscall(SYS_openat2, directory, path, &how, sizeof how);
+
+    /* A rename anywhere on the machine can leave the kernel unsure where a ".." led. */
+    int fd = -1;
+    int tries = 0;
+    do {
+        fd = (int)syscall(SYS_openat2, directory, path, &how, sizeof how);
+    } while (fd < 0 && errno == EAGAIN && ++tries < MOST_TRIES);
     return fd < 0 && errno == ENOSYS ? open_name_by_name(directory, path, flags) : fd;
 }
 
@@ -252,13 +258,29 @@ int change_mode(int directory, const char *path, mode_t mode)
     return chmod(fd_path(fd).text, mode);
 }
 
+/* Not every file system can splice. Like sendfile, this moves `start` on. */
+static ssize_t copy_some(int source, int target, off_t *start, size_t most)
+{
+    ssize_t size = sendfile(target, source, start, most);
+    if (size >= 0 || (errno != EINVAL && errno != ENOSYS)) {
+        return size;
+    }
+    char bytes[PIECE_SIZE];
+    size = pread(source, bytes, MIN(most, sizeof bytes), *start);
+    if (size < 0 || write_all(target, bytes, (size_t)size) < 0) {
+        return -1;
+    }
+    *start += size;
+    return size;
+}
+
 static int copy_range(int source, int target, off_t start, off_t end)
 {
     if (lseek(target, start, SEEK_SET) < 0) {
         return -1;
     }
     while (start < end) {
-        ssize_t copied = sendfile(target, source, &start, (size_t)(end - start));
+        ssize_t copied = copy_some(source, target, &start, (size_t)(end - start));
         if (copied <= 0) {
             return (int)copied;
         }
@@ -299,8 +321,8 @@ int same_contents(int left, int right)
         return 0;
     }
 
-    char left_bytes[COMPARE_SIZE];
-    char right_bytes[COMPARE_SIZE];
+    char left_bytes[PIECE_SIZE];
+    char right_bytes[PIECE_SIZE];
     for (off_t offset = 0; offset < size;) {
         ssize_t left_size = pread(left, left_bytes, sizeof left_bytes, offset);
         ssize_t right_size = pread(right, right_bytes, sizeof right_bytes, offset);

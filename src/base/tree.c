@@ -157,14 +157,15 @@ typedef struct {
     Litter litter;
 } Removal;
 
+/* NFS knows no flags to a rename. All that one without can replace is an empty directory. */
 static int lift(Removal *removal, int parent, const char *name)
 {
     for (;;) {
         AUTO_FREE char *new_name = text_format("lifted-%u", removal->lifted++);
-        if (renameat2(parent, name, removal->top, new_name, RENAME_NOREPLACE) == 0) {
+        if (renameat(parent, name, removal->top, new_name) == 0) {
             return 0;
         }
-        if (errno != EEXIST) {
+        if (errno != EEXIST && errno != ENOTEMPTY && errno != ENOTDIR) {
             return -1;
         }
     }

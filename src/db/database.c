@@ -180,6 +180,14 @@ void database_tidy(State *state)
     fold_log(state);
 }
 
+/* One that was loaded from a dump has none, and commits by removing its journal's name. */
+static sqlite3_file *find_log(const State *state)
+{
+    sqlite3_file *log = NULL;
+    sqlite3_file_control(state->database, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    return log && log->pMethods ? log : NULL;
+}
+
 static int fail_to_sync(const State *state, Error *error)
 {
     return fail_errno(error, "cannot write %s/" DATABASE_NAME " to the disk", state->path);
@@ -198,7 +206,7 @@ int database_flush(State *state, Error *error)
         errno = errno ? errno : EIO;
         return fail_to_sync(state, error);
     }
-    return status == SQLITE_OK ? 0 : database_sync(state, error);
+    return status == SQLITE_OK && find_log(state) ? 0 : database_sync(state, error);
 }
 
 int database_sync(State *state, Error *error)
@@ -209,14 +217,10 @@ int database_sync(State *state, Error *error)
     if (database_connect(state, error) < 0) {
         return -1;
     }
-    sqlite3_file *log = NULL;
-    sqlite3_file_control(state->database, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-
-    /* A database that was loaded from a dump has no log, and each commit waited for the disk. */
-    if (log && log->pMethods && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK) {
-        return fail_to_sync(state, error);
-    }
-    return 0;
+    sqlite3_file *log = find_log(state);
+    bool has_failed = log ? log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK
+                          : sync_directory(AT_FDCWD, state->path) < 0;
+    return has_failed ? fail_to_sync(state, error) : 0;
 }
 
 int database_run(State *state, const char *sql, const char *text, Error *error)

@@ -5,6 +5,7 @@ core_sources += files(
   'committed.c',
   'conflicts.c',
   'courses.c',
+  'disks.c',
   'git_data.c',
   'ignored.c',
   'listing.c',

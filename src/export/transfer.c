@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "export/change.h"
+#include "export/disks.h"
 #include "export/git_data.h"
 
 typedef struct {
@@ -330,18 +331,6 @@ static int take_step(Transfer *transfer, const Change *change, Step *step)
     return step_with_access(&place, step);
 }
 
-/* The stage is deleted next, so its contents must be safely on the host's disk first. */
-static int flush(const Stage *stage, const Roots *roots, Error *error)
-{
-    for (size_t i = 0; i < roots->count; i++) {
-        AUTO_CLOSE int root = open_exactly(roots->hosts[i], "", O_RDONLY | O_DIRECTORY);
-        if (root < 0 || syncfs(root) < 0) {
-            return fail_errno(error, "cannot write %s to disk", stage->roots.items[i]);
-        }
-    }
-    return 0;
-}
-
 int transfer_changes(const Stage *stage, const Roots *roots, const Standing *standings,
                      Error *error)
 {
@@ -354,6 +343,11 @@ int transfer_changes(const Stage *stage, const Roots *roots, const Standing *sta
         {needs_replacement, create_new, false}, {needs_late_creation, create_new, false},
         {needs_late_removal, remove_old, true}, {needs_directory_mode, set_directory_mode, true},
     };
+
+    CLEANUP(disks_done) Disks disks = {0};
+    if (disks_open(&disks, stage, roots, error) < 0) {
+        return -1;
+    }
 
     CLEANUP(transfer_done) Transfer transfer = {.stage = stage, .roots = roots};
     for (size_t i = 0; i < stage->change_count; i++) {
@@ -375,7 +369,9 @@ int transfer_changes(const Stage *stage, const Roots *roots, const Standing *sta
             }
         }
     }
-    return flush(stage, roots, error);
+
+    /* The stage is deleted next, so its contents must be safely on the host's disk first. */
+    return disks_flush(&disks, error);
 }
 
 void transfer_clear_up(const Stage *stage, const Roots *roots)

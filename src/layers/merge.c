@@ -57,11 +57,15 @@ static int copy_attributes(const Merge *merge, int source, int target)
             continue;
         }
         ssize_t length = fgetxattr(source, name, merge->value, XATTR_SIZE_MAX);
+        if (length < 0 && errno == ENODATA) {
+            /* A sandbox that runs has removed it since. */
+            continue;
+        }
         if (length < 0 || fsetxattr(target, name, merge->value, (size_t)length, 0) < 0) {
             return -1;
         }
     }
-    return size < 0 ? -1 : 0;
+    return size < 0 && errno != ENOTSUP ? -1 : 0;
 }
 
 /* In a user namespace, an owner or group that it lacks cannot be given. */

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
@@ -222,11 +223,9 @@ int depot_create(Depot *depot, DepotKey key, const Buffer *contents, Error *erro
     return put(depot, key, contents, true, error);
 }
 
-/* Some file systems cannot be asked about a directory. */
 static int flush_folder(const Depot *depot, const char *name, Error *error)
 {
-    AUTO_CLOSE int folder = open_folder(depot, name);
-    if (folder < 0 || (fsync(folder) < 0 && errno != EINVAL)) {
+    if (sync_directory(depot->directory, name) < 0) {
         return fail_errno(error, "cannot write %s/%s to the disk", depot->place, name);
     }
     return 0;
@@ -242,5 +241,7 @@ int depot_flush(Depot *depot, Error *error)
             return -1;
         }
     }
-    return flush_folder(depot, "", error);
+
+    /* The depot itself may be new. */
+    return flush_folder(depot, "", error) < 0 ? -1 : flush_folder(depot, "..", error);
 }

@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #include "base/account.h"
+#include "base/durability.h"
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/owners.h"
@@ -304,6 +305,12 @@ int evidence_write(State *state, const Caller *caller, const SandboxId *id, cons
     if (!manifest) {
         return fail_within(error, "the evidence in %s", path);
     }
+    AUTO_CLOSE int last = open_regular(directory, "manifest.json");
+    if (last < 0 || fsync(last) < 0 || sync_directory(directory, "") < 0 ||
+        sync_directory(directory, "..") < 0) {
+        return fail_errno(error, "cannot write the evidence in %s to the disk", path);
+    }
+
     struct stat log;
     if (fstatat(directory, "tar.log", &log, 0) == 0 && log.st_size > 0) {
         notice("some files could not be read whole; see %s/tar.log", path);

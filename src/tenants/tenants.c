@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/durability.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -151,12 +152,24 @@ static char *ceiling_path(const State *top, const Tenant *tenant)
     return path_join(directory, TENANT_CEILING_FILE);
 }
 
+/* A ceiling that a power cut took would bound nothing. Its directories may be new too. */
+static int flush_ceiling(const State *top, const char *path, Error *error)
+{
+    if (sync_parent(AT_FDCWD, path) < 0 || sync_directory(top->directory, STATE_TENANTS) < 0 ||
+        sync_directory(top->directory, "") < 0) {
+        return fail_errno(error, "cannot write %s to the disk", path);
+    }
+    return 0;
+}
+
 int tenant_write_ceiling(const State *top, const Tenant *tenant, const Buffer *text, Error *error)
 {
     AUTO_FREE char *path = ceiling_path(top, tenant);
+    if (!text && unlink(path) < 0) {
+        return errno == ENOENT ? 0 : fail_errno(error, "cannot remove %s", path);
+    }
     if (!text) {
-        return unlink(path) < 0 && errno != ENOENT ? fail_errno(error, "cannot remove %s", path)
-                                                   : 0;
+        return flush_ceiling(top, path, error);
     }
     if (make_directory(top, tenant, error) < 0) {
         return -1;
@@ -171,7 +184,7 @@ int tenant_write_ceiling(const State *top, const Tenant *tenant, const Buffer *t
         unlink(draft);
         return -1;
     }
-    return 0;
+    return flush_ceiling(top, path, error);
 }
 
 int tenant_load_or_make(State *top, const char *name, Tenant *tenant, Error *error)

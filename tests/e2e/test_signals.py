@@ -121,6 +121,27 @@ def test_the_command_starts_with_no_signal_blocked_or_ignored(host):
     assert (blocked, ignored & ~(0b11 << 31)) == (0, 0)
 
 
+def test_helpers_and_later_commands_do_not_inherit_what_is_ignored(user):
+    def masks(text):
+        blocked, ignored = (int(mask, 16) & ~(0b11 << 31) for mask in text.split()[1::2])
+        return blocked, ignored
+
+    careless = "env", "--default-signal", "--ignore-signal=HUP,TERM", "--block-signal=USR1"
+    show = "grep ^Sig[BI] /proc/self/status"
+    source = f"command:{show} > {user.top}/seen; echo a-value-that-is-long-enough"
+    policy = {"network": {"allow": ["api.test"]},
+              "secrets": {"KEY": {"from": source, "hosts": ["api.test"]}}}
+    user.execute(*careless, user.program, "run", *user.policy(json.dumps(policy)), "--", "true")
+
+    # It shares the caller's terminal, so it ignores that terminal's signals as Cordon does.
+    kept = signal.SIGHUP, signal.SIGTTIN, signal.SIGTTOU
+    assert masks((user.top / "seen").read_text()) == (0, sum(1 << each - 1 for each in kept))
+
+    user.execute(*careless, user.program, "create", "box")
+    user.execute(*careless, user.program, "exec", "box", "--", "true")
+    assert masks(user.cordon("exec", "box", "--", *show.split()).stdout) == (0, 0)
+
+
 def test_suspending_cordon_suspends_every_process(host):
     process, mark = start_with_daemons(host, process_group=0)
     process.send_signal(signal.SIGTSTP)
