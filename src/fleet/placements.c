@@ -60,6 +60,11 @@ static int vacate(State *top, const SandboxId *id, Release release, Error *error
     if (found <= 0) {
         return found;
     }
+
+    /* A deputy that was killed has left it, and there may have been no other since. */
+    AUTO_FREE char *inlet = text_format(STATE_INLETS "/%s", id->text);
+    unlinkat(top->directory, inlet, 0);
+
     if (entry_delete(top, KIND_PLACEMENT, id->text, error) < 0) {
         return -1;
     }

@@ -14,6 +14,9 @@
 
 #include "db/entries.h"
 
+/* In the top state directory. A placed sandbox may have a socket there: see uplink/inlet.h. */
+#define STATE_INLETS "inlets"
+
 #define KIND_PLACEMENT "placement"
 
 typedef Entry Placement;

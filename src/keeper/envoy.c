@@ -261,7 +261,7 @@ static int hear_keeper(void *context, Frame *frame, Error *error)
 static int hear_deputy(void *context, Frame *frame, Error *error)
 {
     Envoy *envoy = context;
-    if (frame->type != LINK_PASS && frame->type != LINK_CUT) {
+    if (frame->type != LINK_PASS && frame->type != LINK_CUT && frame->type != LINK_SUSPEND) {
         return fail(error, "the deputy sent message %u, which it should not", frame->type);
     }
     strand_send(&envoy->service, frame->type, frame->stream, &frame->payload);

@@ -71,6 +71,7 @@ typedef enum {
     LINK_TRACE,     /* attendant to envoy; payload: that of a value which the broker gets */
     LINK_MISSING,   /* likewise; `stream`: a secret's position; payload: why it has no value */
     LINK_PERMIT,    /* broker to keeper, and answered in kind: see broker/permit.h */
+    LINK_SUSPEND,   /* deputy to attendant: see inlet_suspend */
 } LinkMessage;
 
 /* The `stream` of LINK_BRIEFING says what the program is to be. */

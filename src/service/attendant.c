@@ -195,6 +195,9 @@ static int hear_server(void *context, Frame *frame, Error *error)
         return 0;
     case LINK_PASS:
         return admit_token(attendant, frame, error);
+    case LINK_SUSPEND:
+        inlet_suspend(&attendant->inlet);
+        return 0;
     case LINK_CUT:
         inlet_done(&attendant->inlet);
         return 0;

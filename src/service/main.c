@@ -131,8 +131,14 @@ static void on_signal(void *context, short events)
     while (read(service->signals, &signal, sizeof signal) == sizeof signal) {
         service->is_ending |= signal.ssi_signo != SIGCHLD;
     }
-    for (pid_t pid = 0; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
+    int status = 0;
+    bool was_any_killed = false;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         service->door = pid == service->door ? 0 : service->door;
+        was_any_killed |= WIFSIGNALED(status);
+    }
+    if (was_any_killed) {
+        inlets_sweep(&service->state);
     }
 }
 

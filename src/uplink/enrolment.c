@@ -103,6 +103,12 @@ void enrolment_offer(Enrolment *enrolment, const char *token, Nanoseconds life)
     tell_envoy(enrolment, LINK_PASS, &payload);
 }
 
+void enrolment_suspend(Enrolment *enrolment)
+{
+    tell_envoy(enrolment, LINK_SUSPEND, NULL);
+    forget_token(enrolment);
+}
+
 void enrolment_cut(Enrolment *enrolment)
 {
     tell_envoy(enrolment, LINK_CUT, NULL);

@@ -39,6 +39,9 @@ int enrolment_await(Enrolment *enrolment, EnrolmentEvent wanted, Error *error);
 /* Only its digest leaves this process. */
 void enrolment_offer(Enrolment *enrolment, const char *token, Nanoseconds life);
 
+/* Has the service call inlet_suspend. */
+void enrolment_suspend(Enrolment *enrolment);
+
 /* Voids every token. Nothing more is heard. */
 void enrolment_cut(Enrolment *enrolment);
 

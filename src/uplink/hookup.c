@@ -264,8 +264,20 @@ static void on_knock(void *context, short events)
     }
 }
 
+/* The next token undoes it, and is due as soon as the pause is over. */
+static void suspend(Hookup *hookup)
+{
+    inlet_suspend(&hookup->inlet);
+    enrolment_suspend(&hookup->enrolment);
+    hookup->renewal = clock_steady();
+}
+
 void hookup_watch(Hookup *hookup, bool is_paused, Turn *turn)
 {
+    if (is_paused && !hookup->is_suspended && hookup->renewal != 0) {
+        suspend(hookup);
+    }
+    hookup->is_suspended = is_paused;
     if (!is_paused && hookup->renewal != 0 && clock_steady() >= hookup->renewal) {
         renew(hookup);
     }

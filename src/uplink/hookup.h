@@ -36,6 +36,7 @@ typedef struct {
     Nanoseconds life;    /* of each token */
     Nanoseconds renewal; /* the steady time of the next one; 0 for none */
     Channel courier;     /* the call that brings the worker the last one, until it is answered */
+    bool is_suspended;
 } Hookup;
 
 #define HOOKUP_NONE                                                                                \
@@ -57,8 +58,8 @@ void hookup_shape_policy(const Policy *policy, json_t *document);
 int hookup_begin(Hookup *hookup, const HookupOrder *order, Error *error);
 
 /*
- * Call it before each turn_take. None of its reactions waits for the worker. A paused sandbox gets
- * no new token, so a worker that lets it run on loses its network all the same.
+ * Call it before each turn_take. None of its reactions waits for the worker. A paused sandbox has
+ * no token, and its uplink is cut, even on a worker that lets it run on.
  */
 void hookup_watch(Hookup *hookup, bool is_paused, Turn *turn);
 

@@ -140,6 +140,28 @@ static bool ensure_program(Inlet *inlet)
     return inlet->pid > 0 || (!is_resting && start_program(inlet, &ignored) == 0);
 }
 
+/* It takes the place of the last one. */
+static bool pass_pump(const Inlet *inlet, int socket)
+{
+    Frame pump = {.type = MESSAGE_DESCRIPTORS, .fds = {socket}, .fd_count = 1};
+    Error ignored;
+    return channel_send(inlet->control, &pump, &ignored) == 0;
+}
+
+void inlet_suspend(Inlet *inlet)
+{
+    memset(inlet->passes, 0, sizeof inlet->passes);
+
+    /* To the trunk, a pump that has gone already is a connection that has dropped. */
+    int ends[2] = {-1, -1};
+    socketpair(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0, ends);
+    close_fd(&ends[1]);
+    if (ends[0] < 0 || !pass_pump(inlet, ends[0])) {
+        end_program(inlet);
+    }
+    close_fd(&ends[0]);
+}
+
 static void on_visitor(void *context, short events)
 {
     (void)events;
@@ -156,9 +178,7 @@ static void on_visitor(void *context, short events)
         return;
     }
     if (send(visitor, &life, sizeof life, MSG_NOSIGNAL) == sizeof life && life > 0) {
-        Frame pump = {.type = MESSAGE_DESCRIPTORS, .fds = {visitor}, .fd_count = 1};
-        Error ignored;
-        channel_send(inlet->control, &pump, &ignored);
+        pass_pump(inlet, visitor);
     }
 }
 

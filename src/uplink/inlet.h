@@ -3,21 +3,19 @@
  *
  *   broker <- handover <- cordon-inlet <- pump <== TLS == dialler <- cordon-uplink <- the sandbox
  *
- * Its holder listens on a socket in `directory` and checks tokens. At the first good one it starts
- * cordon-inlet, which confines itself, keeps the trunk from one connection to the next, and alone
- * reads what the worker sends.
+ * Its holder listens on a socket in `directory`, which is a state's STATE_INLETS, and checks
+ * tokens. At the first good one it starts cordon-inlet, which confines itself, keeps the trunk from
+ * one connection to the next, and alone reads what the worker sends.
  */
 #pragma once
 
 #include "base/digest.h"
 #include "db/state.h"
 #include "ferry/turn.h"
+#include "fleet/placements.h"
 #include "isolation/capture.h"
 
 #define INLET_PROGRAM "cordon-inlet"
-
-/* Of a state directory: the usual `directory`. */
-#define STATE_INLETS "inlets"
 
 /* The tokens that count at one time. A new one pushes the oldest out. */
 enum { INLET_MOST_PASSES = 4 };
@@ -51,6 +49,9 @@ int inlet_open(Inlet *inlet, int directory, const SandboxId *sandbox, Listeners 
 
 /* That token counts for so long. A connection that was made with it ends then. */
 void inlet_admit(Inlet *inlet, const Digest *digest, Nanoseconds life);
+
+/* Voids every token, and cuts the uplink. All that it carried goes on once it has a new one. */
+void inlet_suspend(Inlet *inlet);
 
 /* Call it before each turn_take. */
 void inlet_watch(Inlet *inlet, Turn *turn);

@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import ssl
+import stat
 from pathlib import Path
 
 import pytest
@@ -370,6 +371,25 @@ def test_a_token_opens_one_sandboxs_network_and_lapses(service, tenant, api):
     assert service.knock(brief) == 401
     api.steps.release()
     assert status_at_end(stream) == 0
+
+
+def test_a_pause_reaches_the_service_and_a_killed_attendant_leaves_no_inlet(service, tenant, api):
+    one = tenant()
+    box = one.create()
+    assert statuses(box, "api.test") == ["200"]
+    token = one.ticket(box)["token"]
+    box.control("POST", "/pause", {})
+    until(lambda: service.knock(token) == 401)
+    box.control("POST", "/connect", {})
+    assert statuses(box, "api.test") == ["200"]
+
+    # It is enrolled again after the kill, so another socket stands for the one that would stay.
+    abandoned = service.state / "inlets/00000000dead"
+    os.mknod(abandoned, stat.S_IFSOCK)
+    abandoned.chmod(0o777)
+    [inlet] = named(service.processes(), "cordon-inlet")
+    os.kill(int(status_of(inlet)["PPid"]), signal.SIGKILL)
+    until(lambda: not abandoned.exists())
 
 
 def test_running_sandboxes_outlast_restarts_of_the_service_and_the_server(service, tenant, api):

@@ -35,6 +35,7 @@ BEARER = '-H "Authorization: Bearer $KEY"'
 KEY = {"KEY": {"from": "env:TOKEN", "hosts": ["api.test"]}}
 LINK_LISTENERS, LINK_TALLY = 101, 106  # as in src/network/protocol.h
 CURL_WAS_RESET = 56
+CAP_DAC_READ_SEARCH = 1 << 2
 _tenants = itertools.count()
 
 
@@ -516,10 +517,28 @@ def test_a_token_opens_one_sandboxs_network_and_lapses(site, create, api):
     assert status_at_end(stream) == 0
 
 
-def test_a_paused_sandbox_gets_no_new_token(site, create, api):
-    site.host.cordon("environment", "set", ENVIRONMENT, "--token-life", "2s")
+def test_the_socket_of_a_killed_deputy_goes_with_its_sandbox(site, create):
+    """With no network, this deputy opens no socket in the place of the one that was left."""
+    box = create(site, site.tenant(network={"ca": []}))
+    [sandbox] = site.server.records("ls", tenant=site.name)
+    left = site.host.mkdir(site.host.state / "inlets") / sandbox["id"]
+    os.mknod(left, stat.S_IFSOCK)
+    box.control("DELETE")
+    until(lambda: not left.exists())
+
+
+def test_the_uplink_is_confined(sites, create):
+    site = sites("namespace")
     box = create(site, site.tenant(rule("api.test")))
-    site.host.cordon("environment", "set", ENVIRONMENT, "--token-life", "5m")
+    box.run("getent hosts api.test")
+    [uplink] = named(site.on_worker(), "cordon-uplink")
+    status = status_of(uplink)
+    assert (status["NoNewPrivs"], int(status["CapPrm"], 16) & ~CAP_DAC_READ_SEARCH) == ("1", 0)
+
+
+def test_a_pause_cuts_the_uplink_without_the_workers_help(site, create, api):
+    """The worker only freezes the sandbox. Its dialler ends once it is refused."""
+    box = create(site, site.tenant(rule("api.test")))
     stream = begin_events(box)
     [uplink] = named(site.on_worker(), "cordon-uplink")
     box.control("POST", "/pause", {})

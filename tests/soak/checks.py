@@ -14,8 +14,7 @@ from faults import open_files, others, role_of
 from upstreams import TOKEN
 from work import MARK, Ledger, Named
 
-# Not `inlets`, which only the start of a server clears.
-PASSING = "running", "staged", "live", "layers", "sockets", "tickets"
+PASSING = "running", "staged", "live", "layers", "sockets", "tickets", "inlets"
 
 
 def mounts():

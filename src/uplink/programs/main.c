@@ -7,12 +7,17 @@
  *   gazetteer.c   the name server
  *   callout.c     hosts in the worker's own network
  */
+#include <fcntl.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/capabilities.h"
 #include "base/process.h"
+#include "base/ruleset.h"
+#include "isolation/namespace/landlock.h"
 #include "network/protocol.h"
 #include "network/tally.h"
 #include "uplink/programs/callout.h"
@@ -135,6 +140,32 @@ static int receive_listeners(Uplink *uplink, Error *error)
     return 0;
 }
 
+/*
+ * It reads the sandbox's questions. Root's keeps the right to look into any directory, since the
+ * dialler may lie in a user's home. That program's unused streams are opened for writing too.
+ */
+static int confine(Error *error)
+{
+    if (capabilities_hold_only(1U << CAP_DAC_READ_SEARCH) < 0 && capabilities_drop_all() < 0) {
+        return fail_errno(error, "cannot drop the uplink's capabilities");
+    }
+    int abi = landlock_abi();
+    if (abi == 0) {
+        return 0;
+    }
+    uint64_t writing = ACCESS_WRITE_TREE & ~(uint64_t)(ACCESS_REFER | ACCESS_TRUNCATE);
+    AUTO_CLOSE int ruleset = ruleset_create((Ruleset){
+        .files = writing | (abi >= ABI_TRUNCATE ? ACCESS_TRUNCATE : 0),
+        .scopes = abi >= ABI_SCOPES ? SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS : 0,
+    });
+    AUTO_CLOSE int null = open("/dev/null", O_PATH | O_CLOEXEC);
+    if (ruleset < 0 || ruleset_allow(ruleset, null, LANDLOCK_ACCESS_FS_WRITE_FILE) < 0 ||
+        ruleset_enforce(ruleset) < 0) {
+        return fail_errno(error, "cannot confine the uplink");
+    }
+    return 0;
+}
+
 static int run(Uplink *uplink, const char *name, Error *error)
 {
     /* A connection takes a descriptor. */
@@ -143,7 +174,7 @@ static int run(Uplink *uplink, const char *name, Error *error)
     TrunkSettings settings = {.is_dialler = true, .on_channel = on_dialback, .context = uplink};
     uplink->tether = (Tether){&uplink->state, name, trunk_new(&settings), .dialler = DIALLER_NONE};
     if (receive_listeners(uplink, error) < 0 || state_open(&uplink->state, error) < 0 ||
-        tether_start(&uplink->tether, error) < 0 ||
+        confine(error) < 0 || tether_start(&uplink->tether, error) < 0 ||
         ticket_read_rules(&uplink->tether.ticket, &uplink->rules, error) < 0) {
         return -1;
     }
