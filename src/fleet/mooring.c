@@ -13,7 +13,11 @@
 #define PATIENCE (10 * SECOND)
 #define PAUSE (5 * MILLISECOND)
 
-int mooring_ensure_berth(State *top, const char *worker, Error *error)
+/*
+ * Forks one, unless the worker has one. The caller must have no database open but that of `top`,
+ * and is left with a child to reap.
+ */
+static int ensure_berth(State *top, const char *worker, Error *error)
 {
     AUTO_CLOSE int lock = presence_take(top, PRESENCE_BERTH, worker);
     if (lock < 0) {
@@ -39,7 +43,7 @@ int mooring_ensure_berth(State *top, const char *worker, Error *error)
 static int reach_berth(State *top, const Mooring *mooring, Error *error)
 {
     for (Nanoseconds deadline = clock_steady() + PATIENCE; clock_steady() < deadline;) {
-        if (mooring_ensure_berth(top, mooring->worker, error) < 0) {
+        if (ensure_berth(top, mooring->worker, error) < 0) {
             return -1;
         }
         int connection = quay_connect(top, mooring->worker, DOOR_PUMPS);
@@ -81,7 +85,7 @@ static int provide_berths(State *top, Error *error)
         const Worker *worker = &workers.items[i];
         if (entry_number(worker, "greeted") != 0 &&
             !presence_holds(top, PRESENCE_BERTH, worker->name)) {
-            result = mooring_ensure_berth(top, worker->name, error);
+            result = ensure_berth(top, worker->name, error);
         }
     }
     return result;

@@ -3,12 +3,6 @@
 
 #include "db/state.h"
 
-/*
- * Forks one, unless the worker has one. The caller must have no database open but that of `top`,
- * and is left with a child to reap.
- */
-int mooring_ensure_berth(State *top, const char *worker, Error *error);
-
 typedef struct {
     const char *worker;
     const char *key; /* the ID of the one that this connection came with */

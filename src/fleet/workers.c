@@ -59,7 +59,7 @@ WorkerState worker_state(const State *top, const Worker *worker)
     return presence_holds(top, PRESENCE_ACTIVE, worker->name) ? WORKER_CONNECTED : WORKER_SILENT;
 }
 
-const char *worker_state_name(WorkerState state)
+static const char *worker_state_name(WorkerState state)
 {
     static const char *const names[] = {"expected", "connected", "silent", "lost", "left"};
     return names[state];

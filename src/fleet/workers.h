@@ -55,7 +55,6 @@ typedef enum {
 } WorkerState;
 
 WorkerState worker_state(const State *top, const Worker *worker);
-const char *worker_state_name(WorkerState state);
 bool worker_has_ended(const Worker *worker);
 bool worker_takes_no_more(const Worker *worker); /* it is draining, or has had its one */
 

@@ -61,10 +61,36 @@ static int fill_in_defaults(Limits *limits, const RestraintsRequest *request, Er
     return 0;
 }
 
+static const char *cgroup_or(const Cgroup *cgroup, Controller controller, const char *otherwise)
+{
+    if (!cgroup->paths[controller]) {
+        return otherwise;
+    }
+    return cgroup->hierarchy.is_unified ? "cgroup-v2" : "cgroup-v1";
+}
+
+/* "cgroup-v2", "cgroup-v1", "rlimit", "tmpfs", "timer", "watchdog", or "none" for no limit. */
+static const char *find_mechanism(const Restraints *restraints, LimitKind kind)
+{
+    switch (kind) {
+    case LIMIT_MEMORY:
+        return cgroup_or(&restraints->cgroup, CONTROL_MEMORY, "watchdog");
+    case LIMIT_CPUS:
+        return cgroup_or(&restraints->cgroup, CONTROL_CPU, "watchdog");
+    case LIMIT_PROCESSES:
+        return cgroup_or(&restraints->cgroup, CONTROL_PROCESSES,
+                         restraints->has_no_namespaces ? "watchdog" : "rlimit");
+    case LIMIT_DISK:
+        return restraints->is_stage_in_memory ? "tmpfs" : "watchdog";
+    default:
+        return restraints->limits.time == TIME_UNLIMITED ? "none" : "timer";
+    }
+}
+
 static int refuse_watchdogs(const Restraints *restraints, Error *error)
 {
     for (LimitKind kind = LIMIT_MEMORY; kind < LIMIT_COUNT; kind++) {
-        if (text_equals(restraints_mechanism(restraints, kind), "watchdog")) {
+        if (text_equals(find_mechanism(restraints, kind), "watchdog")) {
             return fail(error,
                         "limits.hard: only a watchdog could hold limits.%s here, since you have no "
                         "cgroup for it; see: cordon doctor",
@@ -206,31 +232,6 @@ const char *limit_name(LimitKind kind)
     return names[kind];
 }
 
-static const char *cgroup_or(const Cgroup *cgroup, Controller controller, const char *otherwise)
-{
-    if (!cgroup->paths[controller]) {
-        return otherwise;
-    }
-    return cgroup->hierarchy.is_unified ? "cgroup-v2" : "cgroup-v1";
-}
-
-const char *restraints_mechanism(const Restraints *restraints, LimitKind kind)
-{
-    switch (kind) {
-    case LIMIT_MEMORY:
-        return cgroup_or(&restraints->cgroup, CONTROL_MEMORY, "watchdog");
-    case LIMIT_CPUS:
-        return cgroup_or(&restraints->cgroup, CONTROL_CPU, "watchdog");
-    case LIMIT_PROCESSES:
-        return cgroup_or(&restraints->cgroup, CONTROL_PROCESSES,
-                         restraints->has_no_namespaces ? "watchdog" : "rlimit");
-    case LIMIT_DISK:
-        return restraints->is_stage_in_memory ? "tmpfs" : "watchdog";
-    default:
-        return restraints->limits.time == TIME_UNLIMITED ? "none" : "timer";
-    }
-}
-
 char *restraints_describe(const Restraints *restraints, LimitKind kind)
 {
     const Limits *limits = &restraints->limits;
@@ -254,7 +255,7 @@ json_t *restraints_to_json(const Restraints *restraints)
     json_t *object = json_object();
     for (LimitKind kind = LIMIT_MEMORY; kind < LIMIT_COUNT; kind++) {
         json_t *entry = json_pack("{sOss}", "value", json_object_get(values, limit_name(kind)),
-                                  "mechanism", restraints_mechanism(restraints, kind));
+                                  "mechanism", find_mechanism(restraints, kind));
         json_object_set_new(object, limit_name(kind), entry);
     }
     return object;

@@ -68,9 +68,6 @@ int restraints_impose(const Restraints *restraints, pid_t pid, Error *error);
 /* The limit's key under `limits` in a policy; NULL for LIMIT_NONE. */
 const char *limit_name(LimitKind kind);
 
-/* "cgroup-v2", "cgroup-v1", "rlimit", "tmpfs", "timer", "watchdog", or "none" for no limit. */
-const char *restraints_mechanism(const Restraints *restraints, LimitKind kind);
-
 /* The limit as a person would write it. The caller frees it. */
 char *restraints_describe(const Restraints *restraints, LimitKind kind);
 

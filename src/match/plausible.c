@@ -69,29 +69,6 @@ static bool is_name_character(char character)
     return is_alphanumeric(character) || character == '_';
 }
 
-/* Such as $NAME, %NAME% and @name@; but a generated password can begin with these signs too. */
-static bool is_variable(Span value)
-{
-    if (span_size(value) < 2 || !is_one_of(value.start[0], "$%@&*:!#")) {
-        return false;
-    }
-    Span name = span_run_from(value, value.start + 1, is_name_character, span_size(value));
-    return span_count(name, is_lower) == 0 ? name.end + 1 >= value.end : is_wordy(name);
-}
-
-bool is_reference(Span value)
-{
-    static const char *const signs[] = {
-        "${",  "$(",     "{{",     "#{",      "%(",    "%{",   "<%",   "://",
-        "::",  "->",     "()",     "$1$",     "$2a$",  "$2b$", "$2y$", "$5$",
-        "$6$", "$argon", "$apr1$", "sha256$", "sha1$", "md5$", NULL,
-    };
-    char first = span_peek(value, value.start, 0);
-    char last = span_peek(value, value.end, -1);
-    bool is_bracketed = is_one_of(first, "<{[(") && is_one_of(last, ">}])");
-    return is_bracketed || is_variable(value) || span_has_any(value, signs);
-}
-
 static bool is_vowel(char character)
 {
     return is_one_of(character, "aeiouyAEIOUY");
@@ -120,7 +97,8 @@ static bool is_word(Span letters)
            span_count(letters, is_hex_letter) < size;
 }
 
-bool is_wordy(Span value)
+/* Made mostly of words, as names in code are. */
+static bool is_wordy(Span value)
 {
     size_t in_words = 0;
     for (const char *next = value.start; next < value.end;) {
@@ -131,6 +109,29 @@ bool is_wordy(Span value)
         next = MAX(letters.end, next + 1);
     }
     return in_words * 100 >= span_count(value, is_alphanumeric) * WORDY_PERCENT;
+}
+
+/* Such as $NAME, %NAME% and @name@; but a generated password can begin with these signs too. */
+static bool is_variable(Span value)
+{
+    if (span_size(value) < 2 || !is_one_of(value.start[0], "$%@&*:!#")) {
+        return false;
+    }
+    Span name = span_run_from(value, value.start + 1, is_name_character, span_size(value));
+    return span_count(name, is_lower) == 0 ? name.end + 1 >= value.end : is_wordy(name);
+}
+
+bool is_reference(Span value)
+{
+    static const char *const signs[] = {
+        "${",  "$(",     "{{",     "#{",      "%(",    "%{",   "<%",   "://",
+        "::",  "->",     "()",     "$1$",     "$2a$",  "$2b$", "$2y$", "$5$",
+        "$6$", "$argon", "$apr1$", "sha256$", "sha1$", "md5$", NULL,
+    };
+    char first = span_peek(value, value.start, 0);
+    char last = span_peek(value, value.end, -1);
+    bool is_bracketed = is_one_of(first, "<{[(") && is_one_of(last, ">}])");
+    return is_bracketed || is_variable(value) || span_has_any(value, signs);
 }
 
 static size_t variety(Span value)

@@ -12,9 +12,6 @@ bool is_placeholder(Span value);
 /* Names a value instead of being one: a variable, a template, a path, a call, a password's hash. */
 bool is_reference(Span value);
 
-/* Made mostly of words, as names in code are. */
-bool is_wordy(Span value);
-
 /* Varied, and not wordy: what a generator of passwords or keys would make. */
 bool looks_random(Span value);
 

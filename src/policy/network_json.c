@@ -41,7 +41,7 @@ static void add_scope(json_t *object, const Scope *scope, bool is_for_setup)
     add_text(object, "during", is_for_setup ? "setup" : NULL);
 }
 
-json_t *rule_to_json(const Rule *rule)
+static json_t *rule_to_json(const Rule *rule)
 {
     json_t *object = json_object();
     add_text(object, "host", rule->target.text);

@@ -12,7 +12,5 @@ void network_add_to_json(const Network *network, json_t *policy);
 /* The same, with nothing but what the broker needs, and with those values. */
 void network_add_rules_to_json(const Network *network, json_t *policy);
 
-json_t *rule_to_json(const Rule *rule);
-
 /* "vault", "env:NAME" and so on; NULL for the default. The caller frees it. */
 char *secret_describe_source(const Secret *secret);

@@ -13,7 +13,6 @@ typedef struct Depot Depot;
  */
 Depot *depot_new(const char *place, Error *error);
 void depot_free(Depot **depot);
-#define AUTO_DEPOT CLEANUP(depot_free)
 
 /* The URL, or the absolute path. */
 const char *depot_place(const Depot *depot);

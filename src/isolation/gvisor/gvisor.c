@@ -18,7 +18,8 @@ static const Vehicle GVISOR = {
     .makes_namespaces = true,
 };
 
-const char *gvisor_find_runsc(void)
+/* The host's runsc, or NULL. It is looked for only in the system's own directories. */
+static const char *find_runsc(void)
 {
     static const char *const places[] = {"/usr/local/sbin/runsc", "/usr/local/bin/runsc",
                                          "/usr/sbin/runsc", "/usr/bin/runsc"};
@@ -32,7 +33,7 @@ const char *gvisor_find_runsc(void)
 
 static int require_runsc(Error *error)
 {
-    if (!gvisor_find_runsc()) {
+    if (!find_runsc()) {
         return fail(error, "isolation: gvisor needs the program runsc in /usr/bin or "
                            "/usr/local/bin; install it with: apt install runsc");
     }
@@ -96,7 +97,7 @@ static bool shapes_system(const Mount *mount)
 /* runsc starts among the sandbox's files, and whatever it loads from them runs outside gVisor. */
 static int require_trusted_start(const Layout *layout, Error *error)
 {
-    const char *runsc = gvisor_find_runsc();
+    const char *runsc = find_runsc();
     if (layout_has_any(layout, shapes_system) && !is_static(runsc)) {
         return fail(error,
                     "isolation: %s is not statically linked, and would load this sandbox's own "
@@ -115,7 +116,7 @@ static int furnish(const Policy *policy, Layout *layout, Error *error)
         nest_add_from_host(layout, MEND_PATH, mend, error) < 0) {
         return -1;
     }
-    return nest_add_from_host(layout, RUNSC_PATH, gvisor_find_runsc(), error);
+    return nest_add_from_host(layout, RUNSC_PATH, find_runsc(), error);
 }
 
 static int build(const Launch *launch, Instance *instance, Error *error)

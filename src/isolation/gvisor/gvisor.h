@@ -5,6 +5,3 @@
 #define GVISOR_WORD "gvisor" /* the ferry's first argument */
 #define RUNSC_PATH "/run/cordon/runsc"
 #define MEND_PATH "/run/cordon/mend.so" /* see ferry/gvisor/mend.c */
-
-/* The host's runsc, or NULL. It is looked for only in the system's own directories. */
-const char *gvisor_find_runsc(void);

@@ -48,7 +48,6 @@ typedef struct {
 } Prepared;
 
 void prepared_done(Prepared *prepared);
-#define AUTO_PREPARED CLEANUP(prepared_done)
 
 /* The directory of all this in the caller's cache. The caller frees it. */
 char *prepared_cache(Error *error);
