@@ -1,4 +1,4 @@
-"""Runs inside a sandbox or beside it, for test_landlock_calls.py: evaluates a script a line.
+"""Runs inside a sandbox or beside it, for mediated.py: evaluates a script a line.
 
 The answer is the value of the script's last expression, or the name of the errno that ended it.
 """
