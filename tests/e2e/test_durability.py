@@ -90,7 +90,7 @@ def test_a_copy_does_without_attributes_that_cannot_be_had(root):
         mark = "import os; open('file', 'w'); os.setxattr('file', 'user.mark', b'1')"
         root.cordon("exec", "box", "--", "python3", "-Sc", mark)
         for call, number in ("flistxattr", "EOPNOTSUPP"), ("fgetxattr", "ENODATA"):
-            done = root.struck(call, "1+", f"error={number}", "snapshot", "create", "box", call)
+            done = root.struck(call, "1+", f"error={number}", "diff", "box")
             assert done.returncode == 0, done.stderr
     finally:
         root.cordon("rm", "box")
