@@ -161,16 +161,16 @@ int entries_search(State *state, const char *kind, EntryTest *test, const void *
     return take_first(&query, test, context, entry, error);
 }
 
-int entries_search_soonest(State *state, const char *kind, const char *owner, EntryTest *test,
-                           const void *context, Entry *entry, Error *error)
+int entries_search_soonest(State *state, const EntrySearch *search, Entry *entry, Error *error)
 {
     AUTO_QUERY Query query = {0};
-    if (prepare_for_owner(&query, state, SELECT_ENTRIES, owner, " ORDER BY due", error) < 0) {
+    if (prepare_for_owner(&query, state, SELECT_ENTRIES, search->owner, " ORDER BY due", error) <
+        0) {
         return -1;
     }
-    query_bind_text(&query, kind);
-    query_bind_text(&query, owner);
-    return take_first(&query, test, context, entry, error);
+    query_bind_text(&query, search->kind);
+    query_bind_text(&query, search->owner);
+    return take_first(&query, search->test, search->context, entry, error);
 }
 
 int entries_list_due(State *state, const char *kind, const char *owner, Entries *entries,

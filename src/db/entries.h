@@ -61,6 +61,12 @@ typedef bool EntryTest(const Entry *entry, const void *context);
 int entries_search(State *state, const char *kind, EntryTest *test, const void *context,
                    Entry *entry, Error *error);
 
-/* The same among one owner's, in the order in which they fall due. */
-int entries_search_soonest(State *state, const char *kind, const char *owner, EntryTest *test,
-                           const void *context, Entry *entry, Error *error);
+typedef struct {
+    const char *kind;
+    const char *owner;
+    EntryTest *test;
+    const void *context;
+} EntrySearch;
+
+/* As entries_search, among one owner's and in the order in which they fall due. */
+int entries_search_soonest(State *state, const EntrySearch *search, Entry *entry, Error *error);

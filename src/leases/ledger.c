@@ -93,8 +93,8 @@ static int hand_out_first(Realm *realm, const char *terms, json_t *body, Lease *
 {
     AUTO_ENTRY Lease spare = {0};
     Demand demand = {realm->top, terms};
-    int found = entries_search_soonest(realm->top, KIND_SPARE, realm->tenant.name, is_suitable,
-                                       &demand, &spare, error);
+    EntrySearch search = {KIND_SPARE, realm->tenant.name, is_suitable, &demand};
+    int found = entries_search_soonest(realm->top, &search, &spare, error);
     return found > 0 ? hand_out(realm, &spare, body, lease, error) : found;
 }
 

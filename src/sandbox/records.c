@@ -89,7 +89,7 @@ int record_start(State *state, const Task *task, const Plan *plan, Outcome *outc
         .detail = detail,
     };
 
-    /* The sandbox is being built meanwhile. A warden has a better time: when nobody waits for it. */
+    /* The sandbox is being built meanwhile. A warden does it later, when nobody waits. */
     if (stage->command) {
         database_tidy(state);
     }
