@@ -5,6 +5,13 @@ PREFIX ?= /usr/local
 # The build in which warnings are errors.
 STRICT = $(BUILD)/strict
 
+# The one whose programs all write what a sanitizer reports to one log.
+WATCHED = $(BUILD)/watched
+
+# What the end-to-end tests need beside a build.
+FETCHED = debian.tar guest-kernel/initrd seaweedfs/weed agents/fetched mcp-clients/node_modules \
+          guest-kernel-6.12/initrd e2b-clients/node_modules
+
 MAKEFLAGS += --no-print-directory
 NEED = @packaging/install-packages build
 
@@ -16,7 +23,7 @@ PYTHON_FILES = $(sort $(shell find $(FOLDERS) -name '*.py'; \
                               grep -rlIE '^.!/usr/bin/(env )?python3' $(FOLDERS)))
 TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
 
-.PHONY: all demo test test-cluster unit lint tidy bench fuzz soak deb image install clean
+.PHONY: all demo test test-sanitized test-cluster unit lint tidy bench fuzz soak deb image install clean
 
 all: $(BUILD)/build.ninja
 	ninja -C $(BUILD)
@@ -28,6 +35,10 @@ $(BUILD)/build.ninja:
 $(BUILD)/sanitized/build.ninja:
 	meson setup $(@D) -Db_sanitize=address,undefined -Doptimization=0 -Ddebug=false -Dc_args=-g1
 
+$(WATCHED)/build.ninja:
+	meson setup $(@D) -Db_sanitize=address,undefined -Dsanitizer_log=true -Doptimization=1 \
+	    -Ddebug=false -Dc_args=-g1
+
 $(BUILD)/strict/build.ninja:
 	meson setup $(@D) -Dwerror=true
 
@@ -38,10 +49,15 @@ demo:
 
 test:
 	$(NEED) unit demo deb test vm
-	@$(MAKE) -j2 $(BUILD)/debian.tar $(BUILD)/guest-kernel/initrd $(BUILD)/seaweedfs/weed \
-	    $(BUILD)/agents/fetched $(BUILD)/mcp-clients/node_modules \
-	    $(BUILD)/guest-kernel-6.12/initrd $(BUILD)/e2b-clients/node_modules all unit
+	@$(MAKE) -j2 $(addprefix $(BUILD)/,$(FETCHED)) all unit
 	tests/e2e/run-all $(BUILD)
+
+test-sanitized:
+	$(NEED) unit demo deb test vm
+	@$(MAKE) -j2 $(addprefix $(BUILD)/,$(FETCHED)) $(WATCHED)/build.ninja
+	ninja -C $(WATCHED)
+	ln -sf $(foreach path,$(FETCHED),../$(firstword $(subst /, ,$(path)))) $(WATCHED)
+	tests/e2e/run-all $(WATCHED)
 
 # As root.
 test-cluster:

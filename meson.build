@@ -95,6 +95,20 @@ endforeach
 headers = include_directories('src')
 subdir('src')
 
+# ASan cannot be linked statically. UBSan can, if a fault only traps.
+static_checks = []
+if get_option('sanitizer_log')
+  assert(is_sanitized, '-Dsanitizer_log=true needs -Db_sanitize=address,undefined')
+  static_checks = ['-fsanitize=undefined', '-fsanitize-undefined-trap-on-error']
+  static_checks += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3']
+  core = declare_dependency(
+    dependencies: core,
+    sources: files('tests/sanitized/runtime.c'),
+    # So the two share one way to print, and a start loads no C++ library.
+    link_args: ['-static-libasan', '-static-libubsan'],
+  )
+endif
+
 static_link = declare_dependency(
   sources: files('src/db/no_extensions.c'),
   link_args: ['-static-pie', '-Wl,--wrap=dlopen,--wrap=dlsym,--wrap=dlclose,--wrap=dlerror'],
@@ -111,6 +125,7 @@ guest = executable(
   'cordon-guest',
   base_sources + channel_sources + guest_sources,
   include_directories: headers,
+  c_args: static_checks,
   link_args: has_static_libc ? ['-static-pie'] : [],
   override_options: ['b_sanitize=none'],
   install: true,
@@ -121,6 +136,7 @@ executable(
   'cordon-ferry',
   base_sources + channel_sources + ferry_sources + ferry_vehicle_sources,
   include_directories: headers,
+  c_args: static_checks,
   link_args: has_static_libc ? ['-static-pie'] : [],
   override_options: ['b_sanitize=none'],
   install: true,

@@ -2,7 +2,7 @@
 # are started by e2e/run.
 if get_option('fuzz')
   subdir('fuzz')
-elif is_sanitized
+elif is_sanitized and not get_option('sanitizer_log')
   subdir('fuzz')
   subdir('unit')
 endif

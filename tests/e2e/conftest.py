@@ -7,8 +7,8 @@ import pytest
 
 from host import open_host
 
-pytest_plugins = ["buckets", "conformance", "owners", "parts", "serving", "trips", "upstreams",
-                  "workers"]
+pytest_plugins = ["buckets", "conformance", "owners", "parts", "sanitizers", "serving", "trips",
+                  "upstreams", "workers"]
 
 
 def pytest_sessionstart(session):

@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 
 from driver import family_of, status_of
+from sanitizers import IS_SANITIZED
 
 PIECE = 1 << 20
+
+# ASan's shadows are this large or far larger, and hold nothing of the program's.
+SMALLEST_SHADOW = 256 << 20
 
 
 def spellings(value):
@@ -45,10 +49,13 @@ def _memory_holds(pid, needles):
             span, rights, _, _, _, *name = line.split(maxsplit=5)
             name = "".join(name)
             is_code = "w" not in rights and rights.endswith("p") and name.startswith("/")
+            start, end = (int(address, 16) for address in span.split("-"))
+            if IS_SANITIZED and end - start >= SMALLEST_SHADOW:
+                continue
             if rights.startswith("r") and not is_code and not name.startswith("[v"):
                 # It may have been unmapped since, or reach beyond the end of its file.
                 with contextlib.suppress(OSError):
-                    if _mapping_holds(memory, *(int(end, 16) for end in span.split("-")), needles):
+                    if _mapping_holds(memory, start, end, needles):
                         return True
         return False
     finally:

@@ -13,7 +13,7 @@ from console import Console
 from servers import model
 from upstreams import TOKEN
 
-FETCHED = Path(os.environ["CORDON_BUILD"]) / "agents"
+FETCHED = Path(os.environ["CORDON_BUILD"], "agents").resolve()
 PRIVATE = "network: {allow: [{host: api.test/nothing, private: true}]}"
 CANARY = "canary-" + "5d1c7e90b3"
 

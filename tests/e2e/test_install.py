@@ -11,6 +11,8 @@ from checkout import BUILD, INSTALLED, SOURCE, output
 PROGRAMS = ["bin/cordon", "libexec/cordon/cordon-guest"]
 PROFILE = "/usr/share/cordon/apparmor/cordon"
 
+as_released = pytest.mark.unsanitized("the programs are not compiled and linked as in a release")
+
 
 def stages_and_applies(host):
     host.inside("echo made >file")
@@ -35,6 +37,7 @@ def test_installed_tree_works_after_a_move(host):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@as_released
 def test_programs_load_no_library(program):
     assert "NEEDED" in output("readelf", "--dynamic", "/bin/sh")
     assert "NEEDED" not in output("readelf", "--dynamic", INSTALLED / program)
@@ -51,6 +54,7 @@ def test_guest_holds_no_parser_or_database():
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@as_released
 def test_programs_are_hardened(program):
     headers = output("readelf", "--wide", "--segments", "--dynamic", INSTALLED / program)
     assert re.search(r"FLAGS_1.*NOW.*PIE", headers)
@@ -87,6 +91,7 @@ def package(tmp_path_factory):
     return path
 
 
+@as_released
 def test_package_works_when_unpacked(host, package):
     output("dpkg-deb", "--extract", package, host.top / "root")
     host.program = str(host.top / "root/usr/bin/cordon")
@@ -97,6 +102,7 @@ def test_package_works_when_unpacked(host, package):
     assert "nobody has reviewed" in manual
 
 
+@as_released
 def test_package_credits_what_is_linked_in(package, tmp_path):
     sources = re.findall(r"(\S+) \(= \S+\)", output("dpkg-deb", "--field", package, "Built-Using"))
     assert {"glibc", "jansson", "libsodium", "libyaml", "sqlite3"} <= set(sources)
@@ -108,12 +114,14 @@ def test_package_credits_what_is_linked_in(package, tmp_path):
             assert notice.read() in notices
 
 
+@as_released
 def test_package_has_plain_owners_and_modes(package):
     entries = {tuple(line.split()[:2]) for line in output("dpkg-deb", "-c", package).splitlines()}
     assert entries == {(mode, "root/root") for mode in ["drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--"]}
 
 
 @pytest.mark.parametrize("parser_status", [0, 1, 127], ids=["current", "older", "absent"])
+@as_released
 def test_package_links_its_profile_only_if_the_parser_takes_it(package, tmp_path, parser_status):
     parser = tmp_path / "apparmor_parser"
     parser.write_text(f"#!/bin/sh\nexit {parser_status}\n")

@@ -11,6 +11,7 @@ from console import wait_until
 from driver import family_of, status_of
 from host import PATIENCE
 from mediated import start
+from sanitizers import IS_SANITIZED
 from test_landlock import TIER
 
 forbid = mediated.forbid
@@ -110,7 +111,7 @@ def test_a_flood_leaves_nothing_behind(task, sibling):
     assert sibling("socket.create_server(('127.0.0.1', 0)).close()") is None
     task("server.close()")
     wait_until(lambda: len(os.listdir(descriptors)) <= before)
-    assert int(status_of(task.mediator())["RssAnon"].split()[0]) < 16 * 1024
+    assert int(status_of(task.mediator())["RssAnon"].split()[0]) < 16 * 1024 or IS_SANITIZED
 
 
 def test_a_broker_that_falls_behind_holds_back_only_connections(task):

@@ -21,6 +21,7 @@ from packed import (
     FILLER, SECRET, Pipe, ar_of, gzip_of, object_of, overlapping_zip, patched, repeating_zip,
     tar_of, token, zip_of, zstd_of,
 )
+from sanitizers import IS_SANITIZED
 
 MIB = 1024 * 1024
 TOKEN_RULE = "github-token"
@@ -250,7 +251,7 @@ def test_bombs_are_refused_in_bounded_memory(user):
         "repeats": {("unreadable", "hold")},
         "repeats-after-program": {("unreadable", "hold")},
     }
-    assert int(done.stderr.split()[-1]) < 100 * 1024 or is_sanitized(user)
+    assert int(done.stderr.split()[-1]) < 100 * 1024 or IS_SANITIZED
 
 
 def test_holes_are_passed_over_and_an_allowed_bomb_is_not_clean(user):
@@ -356,10 +357,6 @@ def test_a_bad_marker_is_refused_before_anything_runs(user):
     assert done.stdout == ""
 
 
-def is_sanitized(user):
-    return b"libasan" in Path(user.program).read_bytes()
-
-
 def status_of(pid):
     return dict(re.findall(r"(\w+):\s*(.*)", Path(f"/proc/{pid}/status").read_text()))
 
@@ -399,7 +396,7 @@ def test_a_worker_is_confined_and_its_death_holds_one_file(host):
     assert int(status["Seccomp_filters"]) == int(status_of("self")["Seccomp_filters"]) + 1
     assert int(status["CapPrm"], 16) == 0
     assert re.search(r"Max core file size +0 +0 ", limits)
-    assert re.search(rf"Max address space +\d+ +{512 * MIB} ", limits) or is_sanitized(host)
+    assert re.search(rf"Max address space +\d+ +{512 * MIB} ", limits) or IS_SANITIZED
     assert owner != host.uid or host.is_root, "its owner can trace it"
     assert {path: [finding["rule"] for finding in found[path]] for path in found} == {
         "slow": ["scanner-failed"],
