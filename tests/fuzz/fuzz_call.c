@@ -62,7 +62,8 @@ static int read_upgrade(Call *call, Error *error)
     }
     require(uptake.credential && json_is_object(uptake.greeting));
     require(call->parser.body == BODY_NONE && call_header(call, "Sec-WebSocket-Key"));
-    require(strlen(call_header(call, UPGRADE_GREETING_FIELD)) < 2 * UPGRADE_LARGEST_GREETING);
+    require(strlen(call_header(call, UPGRADE_GREETING_FIELD)) <
+            2 * (size_t)UPGRADE_LARGEST_GREETING);
     return 0;
 }
 
