@@ -137,7 +137,9 @@ static char *quote_for_shell(char **words)
             if (*next == '\n') {
                 buffer_add_text(&line, "'\n'");
             } else {
-                bool is_plain = isalnum((unsigned char)*next) || strchr("_-$", *next);
+                /* Before a newline's quote, bash would take a '$' for the start of $'...'. */
+                const char *plain = next[1] == '\n' ? "_-" : "_-$";
+                bool is_plain = isalnum((unsigned char)*next) || strchr(plain, *next);
                 buffer_format(&line, "%s%c", is_plain ? "" : "\\", *next);
             }
         }

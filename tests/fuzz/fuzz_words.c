@@ -1,7 +1,7 @@
 /*
  * Texts that stand for commands. The input's lines are the words of `sudo`, and of a command that
- * is shown to a person. It is also the sandbox's /etc/passwd, a repository's settings, whose
- * commands name files, and a `.git` file that points to that repository.
+ * is shown to a person; a tab in one stands for a newline. It is also the sandbox's /etc/passwd, a
+ * repository's settings, whose commands name files, and a `.git` file that points there.
  */
 #define MUTANTS_OF_EACH_SEED 100
 #include "fuzz.h"
@@ -140,7 +140,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     AUTO_LIST List words = {0};
     list_add(&words, "sudo");
     for (char *rest = text; rest;) {
-        list_add(&words, strsep(&rest, "\n"));
+        char *word = strsep(&rest, "\n");
+        for (char *tab = strchr(word, '\t'); tab; tab = strchr(tab, '\t')) {
+            *tab = '\n';
+        }
+        list_add(&words, word);
     }
     try_showing(&words);
 
