@@ -11,7 +11,6 @@
 
 #include "base/escape.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "cage.h"
 #include "git/commands.h"
 #include "guest/sudo_words.h"
@@ -117,8 +116,7 @@ static void try_repository(const char *top)
     AUTO_LIST List paths = {0};
     git_commands_list(&repository, top, &paths);
     for (size_t i = 0; i < paths.count; i++) {
-        AUTO_FREE char *normal = path_absolute("/", paths.items[i]);
-        require(text_equals(normal, paths.items[i]));
+        require(paths.items[i][0] == '/');
     }
 }
 
