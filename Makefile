@@ -1,6 +1,7 @@
 # A thin layer over meson. Plain `make` installs no packages and needs no network.
 BUILD ?= build
 PREFIX ?= /usr/local
+PLACE = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 
 # The build in which warnings are errors.
 STRICT = $(BUILD)/strict
@@ -159,7 +160,9 @@ image:
 	packaging/image/make-image $(BUILD) $(IMAGE_PACKAGES)
 
 install: all
-	packaging/install-tree $(BUILD) "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+	packaging/install-tree $(BUILD) "$(DESTDIR)$(PLACE)"
+	@test -n "$(DESTDIR)" || test "$$(command -v cordon)" -ef "$(PLACE)/bin/cordon" || \
+	    echo 'To find this cordon: export PATH="$(PLACE)/bin:$$PATH"'
 
 clean:
 	rm -rf $(BUILD)

@@ -24,7 +24,9 @@ def stages_and_applies(host):
 
 def test_installed_tree_works_after_a_move(host):
     first, second = host.top / "first place", host.top / "second place"
-    output("make", "--old-file=all", "install", f"BUILD={BUILD}", f"PREFIX={first}", umask=0o077)
+    install = ["make", "--old-file=all", "install", f"BUILD={BUILD}", f"PREFIX={first}"]
+    assert f'export PATH="{first}/bin:$PATH"' in output(*install, umask=0o077)
+    assert "PATH" not in output(*install, env=os.environ | {"PATH": f"{first}/bin:{os.defpath}"})
     first.rename(second)
     (host.top / "link").symlink_to(second / "bin/cordon")
     host.program = str(host.top / "link")
