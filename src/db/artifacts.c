@@ -59,20 +59,21 @@ static void bind_artifact(Query *query, const Artifact *artifact)
 static int prepare_search(Query *query, State *state, const ArtifactFilter *filter, Error *error)
 {
     AUTO_FREE char *sql =
-        text_format("SELECT " COLUMNS ", removed FROM artifacts WHERE ?4 IN (0, version)"
-                    " AND (?5 = 0 OR expires BETWEEN 1 AND ?5)%s%s%s%s ORDER BY rowid",
+        text_format("SELECT " COLUMNS ", removed FROM artifacts WHERE ?5 IN (0, version)"
+                    "%s%s%s%s%s ORDER BY rowid",
                     filter->wants_removed ? "" : " AND removed IS NULL",
                     filter->id ? " AND id BETWEEN ?1 AND ?1 || 'g'" : "",
                     filter->sha256 ? " AND sha256 BETWEEN ?2 AND ?2 || 'g'" : "",
-                    filter->name ? " AND name = ?3" : "");
+                    filter->name ? " AND name = ?3" : "",
+                    filter->expired_by ? " AND expires BETWEEN 1 AND ?4" : "");
     if (query_prepare(query, state, sql, error) < 0) {
         return -1;
     }
     query_bind_text(query, filter->id);
     query_bind_text(query, filter->sha256);
     query_bind_text(query, filter->name);
-    query_bind_number(query, filter->version);
     query_bind_number(query, filter->expired_by);
+    query_bind_number(query, filter->version);
     return 0;
 }
 

@@ -50,7 +50,7 @@ int audit_read_head(State *state, AuditPosition *head, Error *error)
     return found < 0 ? -1 : 0;
 }
 
-/* The first condition spares a log that was never pruned the search. */
+/* The action is written out, as it must be for the index audit_prunings to serve. */
 int audit_read_start(State *state, AuditPosition *start, Error *error)
 {
     AUTO_QUERY Query query = {0};

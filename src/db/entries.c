@@ -3,7 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define SELECT_ENTRIES "SELECT name, owner, created, due, body FROM entries WHERE kind = ?"
+#define COLUMNS "name, owner, created, due, body"
+#define SELECT_ENTRIES "SELECT " COLUMNS " FROM entries WHERE kind = ?"
 #define OLDEST_FIRST " ORDER BY created, name"
 
 Entry entry_make(const char *name, const char *owner, json_t *body)
@@ -95,12 +96,16 @@ void entries_done(Entries *entries)
     *entries = (Entries){0};
 }
 
-/* `start` ends in the condition on the kind. */
-static int prepare_for_owner(Query *query, State *state, const char *start, const char *owner,
+/*
+ * The first two parameters are the kind and the owner. Left to choose, SQLite would go by the
+ * primary key, through every owner's entries of that kind.
+ */
+static int prepare_for_owner(Query *query, State *state, const char *columns, const char *owner,
                              const char *rest, Error *error)
 {
-    AUTO_FREE char *sql =
-        text_format("%s AND %s%s", start, owner ? "owner = ?" : "? IS NULL", rest);
+    const char *search = owner ? "INDEXED BY entries_by_owner WHERE kind = ? AND owner = ?"
+                               : "WHERE kind = ? AND ? IS NULL";
+    AUTO_FREE char *sql = text_format("SELECT %s FROM entries %s%s", columns, search, rest);
     return query_prepare(query, state, sql, error);
 }
 
@@ -118,7 +123,7 @@ static int list_where(State *state, const char *kind, const char *owner, const c
                       Entries *entries, Error *error)
 {
     AUTO_QUERY Query query = {0};
-    if (prepare_for_owner(&query, state, SELECT_ENTRIES, owner, rest, error) < 0) {
+    if (prepare_for_owner(&query, state, COLUMNS, owner, rest, error) < 0) {
         return -1;
     }
     query_bind_text(&query, kind);
@@ -164,8 +169,7 @@ int entries_search(State *state, const char *kind, EntryTest *test, const void *
 int entries_search_soonest(State *state, const EntrySearch *search, Entry *entry, Error *error)
 {
     AUTO_QUERY Query query = {0};
-    if (prepare_for_owner(&query, state, SELECT_ENTRIES, search->owner, " ORDER BY due", error) <
-        0) {
+    if (prepare_for_owner(&query, state, COLUMNS, search->owner, " ORDER BY due", error) < 0) {
         return -1;
     }
     query_bind_text(&query, search->kind);
@@ -178,7 +182,7 @@ int entries_list_due(State *state, const char *kind, const char *owner, Entries 
 {
     AUTO_QUERY Query query = {0};
     const char *rest = " AND due BETWEEN 1 AND ?" OLDEST_FIRST;
-    if (prepare_for_owner(&query, state, SELECT_ENTRIES, owner, rest, error) < 0) {
+    if (prepare_for_owner(&query, state, COLUMNS, owner, rest, error) < 0) {
         return -1;
     }
     query_bind_text(&query, kind);
@@ -191,8 +195,7 @@ int entries_count(State *state, const char *kind, const char *owner, Nanoseconds
                   Error *error)
 {
     AUTO_QUERY Query query = {0};
-    const char *start = "SELECT count(*), min(nullif(due, 0)) FROM entries WHERE kind = ?";
-    if (prepare_for_owner(&query, state, start, owner, "", error) < 0) {
+    if (prepare_for_owner(&query, state, "count(*), min(nullif(due, 0))", owner, "", error) < 0) {
         return -1;
     }
     query_bind_text(&query, kind);

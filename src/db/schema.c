@@ -80,4 +80,9 @@ const char *const SCHEMA_MIGRATIONS[SCHEMA_VERSION] = {
     " kind TEXT, name TEXT, owner TEXT NOT NULL, created INTEGER NOT NULL, due INTEGER NOT NULL,"
     " body TEXT NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID;"
     "CREATE INDEX entries_by_owner ON entries (kind, owner, due);",
+
+    /* The first also holds all that artifacts_measure reads. */
+    "CREATE INDEX artifacts_by_expiry ON artifacts (expires, is_stored, size, removed)"
+    " WHERE removed IS NULL;"
+    "CREATE INDEX audit_prunings ON audit (seq) WHERE action = 'audit.prune';",
 };

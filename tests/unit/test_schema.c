@@ -2,6 +2,7 @@
 
 #include "artifacts/retrieval.h"
 #include "db/audit_prune.h"
+#include "db/entries.h"
 #include "db/schema.h"
 #include "db/stages.h"
 #include "db/trust.h"
@@ -206,6 +207,64 @@ TEST(the_pruned_log_of_version_5_verifies_and_its_quarantine_holds)
     assert_int_equal(log.count, 4);
 }
 
+TEST(the_artifacts_of_version_7_expire_in_their_time)
+{
+    AUTO_STATE State state = open_version(7);
+    AUTO_LIST List ids = {0};
+    Error error;
+    Nanoseconds first = ask_number(&state, "SELECT min(nullif(expires, 0)) FROM artifacts");
+    ArtifactFilter filter = {.expired_by = first - 1};
+    assert_succeeds(artifacts_list_ids(&state, &filter, &ids, &error), &error);
+    assert_int_equal(ids.count, 0);
+
+    filter.expired_by = INT64_MAX;
+    assert_succeeds(artifacts_list_ids(&state, &filter, &ids, &error), &error);
+    assert_int_equal(ids.count, 1);
+}
+
+static int count_step(void *steps)
+{
+    ++*(int *)steps;
+    return 0;
+}
+
+/* The steps that SQLite takes for questions to which the rows that are added are no answer. */
+static int count_steps_of_searches(State *state)
+{
+    int steps = 0;
+    AUTO_LIST List ids = {0};
+    CLEANUP(entries_done) Entries entries = {0};
+    AuditPosition start;
+    Error error;
+    sqlite3_progress_handler(state->database, 1, count_step, &steps);
+    assert_succeeds(artifacts_list_ids(state, &(ArtifactFilter){.expired_by = 5}, &ids, &error),
+                    &error);
+    assert_true(artifacts_measure(state, &error) >= 0);
+    assert_succeeds(entries_list(state, "lease", "one", &entries, &error), &error);
+    assert_succeeds(entries_list_lasting(state, "lease", "one", &entries, &error), &error);
+    assert_succeeds(audit_read_start(state, &start, &error), &error);
+    sqlite3_progress_handler(state->database, 0, NULL, NULL);
+
+    assert_int_equal(start.seq, 3);
+    return steps;
+}
+
+#define FOR_MANY "WITH many (n) AS (SELECT 1 UNION SELECT n + 1 FROM many WHERE n < 1000) "
+
+TEST(frequent_searches_do_not_read_what_has_piled_up)
+{
+    AUTO_STATE State state = open_version(5);
+    ask_number(&state, "PRAGMA user_version");
+    int before = count_steps_of_searches(&state);
+
+    write_database(FOR_MANY "INSERT INTO artifacts SELECT n, n, 1, n, 1, '', 0, '', '', '', '', '',"
+                            " '', 0, 1, '', '', '', 1, 1 FROM many");
+    write_database(FOR_MANY "INSERT INTO entries SELECT 'lease', n, 'other', 0, 0, '{}' FROM many");
+    write_database(FOR_MANY "INSERT INTO audit (time, caller, action, decision, detail, hash)"
+                            " SELECT '', '', 'exec', '', '', '' FROM many");
+    assert_in_range(count_steps_of_searches(&state), 1, before + 100);
+}
+
 TEST(a_new_database_has_the_current_version)
 {
     AUTO_STATE State state = open_state();
@@ -247,6 +306,8 @@ int main(void)
         scratch_test(what_version_2_sealed_opens_and_what_it_revoked_stays_revoked),
         scratch_test(the_artifacts_of_version_3_open_and_the_removed_one_stays_removed),
         scratch_test(the_pruned_log_of_version_5_verifies_and_its_quarantine_holds),
+        scratch_test(the_artifacts_of_version_7_expire_in_their_time),
+        scratch_test(frequent_searches_do_not_read_what_has_piled_up),
         scratch_test(a_new_database_has_the_current_version),
         scratch_test(a_later_version_is_refused_and_left_alone),
         scratch_test(a_file_that_is_no_database_is_refused_and_left_alone),
