@@ -61,6 +61,24 @@ def test_both_accounts_on_the_hosts_system(anyone):
     assert layers(anyone) == []
 
 
+def test_what_replaces_a_link_of_the_system_gives_way(anyone):
+    box = create(anyone)
+    expected = box.output("readlink /bin /sbin")
+    box.run("rm /sbin; mkdir /sbin; touch /sbin/own; ln -sfn /tmp /bin", *AS_ROOT)
+    box.do("stop")
+    for each in box, box.fork("fork"):
+        assert each.output("readlink /bin /sbin; ls /sbin.moved-*") == expected + "own\n"
+
+
+def test_a_link_on_the_way_to_a_mount_point_is_not_followed(user):
+    """A fork makes its mount points in its own layer, where it can move them."""
+    fork = create(user).fork("fork")
+    fork.run("mkdir /decoy; mv /var /former; ln -s /decoy /var", *AS_ROOT)
+    fork.do("stop")
+    shown = fork.output("ls -A /decoy; stat -c %F /var /var/tmp; readlink /var.moved-*")
+    assert shown == "directory\ndirectory\n/decoy\n"
+
+
 def test_an_image_keeps_its_accounts_and_gains_user(anyone):
     import_small(anyone)
     box = create(anyone, "box", *IMAGE)

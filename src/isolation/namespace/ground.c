@@ -7,11 +7,33 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
+
+/* An overlay cannot rename a directory of a snapshot or an image. The copy has no other owners. */
+static int move_by_copying(int directory, const char *name, const char *aside)
+{
+    AUTO_CLOSE int tree = open_exactly(directory, name, O_PATH | O_DIRECTORY);
+    Error error;
+    if (tree < 0) {
+        return -1;
+    }
+    if (tree_copy(tree, directory, aside, &error) < 0) {
+        Error ignored;
+        tree_remove(directory, aside, &ignored);
+    } else if (tree_remove(directory, name, &error) == 0) {
+        return 0;
+    }
+    errno = error.number ?: EXDEV;
+    return -1;
+}
 
 static int move_aside(int directory, const char *name)
 {
     AUTO_FREE char *aside = text_format("%.200s.moved-%llx", name, (long long)clock_wall());
-    return renameat2(directory, name, directory, aside, RENAME_NOREPLACE);
+    if (renameat2(directory, name, directory, aside, RENAME_NOREPLACE) == 0) {
+        return 0;
+    }
+    return errno == EXDEV ? move_by_copying(directory, name, aside) : -1;
 }
 
 static int enter(int directory, const char *name, bool moves_aside)
