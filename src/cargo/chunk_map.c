@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/path.h"
 
 /* One hash with two sizes is a lie, which shows when the chunk is sent. */
 static int compare_chunks(const void *left_item, const void *right_item)
@@ -14,16 +13,13 @@ static int compare_chunks(const void *left_item, const void *right_item)
     return order ? order : (left->size > right->size) - (left->size < right->size);
 }
 
-/* The uses of one chunk come in the order in which they are written. */
+/* Not by path: a hostile list could make each of many comparisons read two very long ones. */
 static int compare_uses(const void *left_item, const void *right_item)
 {
     const ChunkPlace *left = left_item;
     const ChunkPlace *right = right_item;
     int order = compare_chunks(left, right);
-    if (order == 0 && left->path != right->path) {
-        return path_compare(left->path, right->path);
-    }
-    return order ? order : (left->offset > right->offset) - (left->offset < right->offset);
+    return order ? order : (left->position > right->position) - (left->position < right->position);
 }
 
 static void keep_first_uses(ChunkMap *map)
@@ -46,7 +42,8 @@ ChunkMap chunk_map_make(const Inventory *inventory)
         for (size_t i = 0; i < node->pieces.count; offset += node->pieces.items[i++].size) {
             const Piece *piece = &node->pieces.items[i];
             if (!piece_is_hole(piece)) {
-                APPEND(map.places, map.count, (ChunkPlace){piece, node->path, offset, false});
+                ChunkPlace use = {piece, node->path, offset, .position = (uint32_t)map.count};
+                APPEND(map.places, map.count, use);
             }
         }
     }
@@ -75,7 +72,7 @@ void chunk_map_offer(const ChunkMap *map, const char *path, const Pieces *pieces
     for (size_t i = 0; i < pieces->count; offset += pieces->items[i++].size) {
         ChunkPlace *place = chunk_map_find(map, &pieces->items[i]);
         if (place) {
-            *place = (ChunkPlace){place->piece, path, offset, true};
+            *place = (ChunkPlace){place->piece, path, offset, .is_earlier = true};
         }
     }
 }

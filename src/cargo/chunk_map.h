@@ -7,7 +7,8 @@ typedef struct {
     const Piece *piece; /* its first use in the tree, which is sent unless `is_earlier` */
     const char *path;
     uint64_t offset;
-    bool is_earlier; /* the path is in the layer that this one replaces */
+    uint32_t position; /* of that use, among all in the order in which they are written */
+    bool is_earlier;   /* the path is in the layer that this one replaces */
 } ChunkPlace;
 
 /* Zeroed is empty. */
