@@ -19,13 +19,14 @@ struct sockaddr_un quay_address(const State *top, const char *worker, Door door)
 }
 
 /*
- * The tenant is told by the caller's own address, which the berth has before it reads a byte.
- * Nobody can connect to that, and the random part keeps anybody from taking it first.
+ * The tenant is told by the caller's own address, which the berth has before it reads a byte. It is
+ * believed, since only the server's own processes can reach a door, in the state directory. Nobody
+ * can connect to the address, and the random part keeps anybody from taking it first.
  */
 typedef struct {
     sa_family_t family;
-    char abstract; /* 0 */
-    char party[16];
+    char abstract;  /* 0 */
+    char party[16]; /* the start of the digest of the tenant's name */
     char random[16];
 } CallerAddress;
 
