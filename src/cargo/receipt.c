@@ -143,6 +143,7 @@ static int consult_earlier(Taking *taking, Error *error)
 
     for (Reader reader = reader_over(taking->earlier.data, taking->earlier.size);
          reader.left > 0;) {
+        /* A node begins with its path. The map needs that one, which outlasts the decoded copy. */
         const char *path = (const char *)reader.next;
         CLEANUP(node_done) Node old = node_decode(&reader);
         if (reader.failed || !path_is_portable(path)) {
@@ -160,8 +161,11 @@ static int consult_earlier(Taking *taking, Error *error)
 /* Nothing can be left out of what comes through a file. */
 static bool is_sent(const Taking *taking, const Piece *piece)
 {
+    if (!taking->chute->channel) {
+        return true;
+    }
     const ChunkPlace *place = chunk_map_find(&taking->chunks, piece);
-    return !taking->chute->channel || (place->piece == piece && !place->is_earlier);
+    return place->piece == piece && !place->is_earlier;
 }
 
 static int receive_chunk(const Taking *taking, const Piece *piece, Buffer *chunk, Error *error)
@@ -197,8 +201,9 @@ static int fill_file(const Taking *taking, const Node *node, Error *error)
         if (piece_is_hole(piece)) {
             continue;
         }
-        if ((is_sent(taking, piece) ? receive_chunk : recall_chunk)(taking, piece, &chunk, error) <
-            0) {
+        int result = is_sent(taking, piece) ? receive_chunk(taking, piece, &chunk, error)
+                                            : recall_chunk(taking, piece, &chunk, error);
+        if (result < 0) {
             return -1;
         }
         if (file < 0 || lseek(file, (off_t)offset, SEEK_SET) < 0 ||

@@ -4,8 +4,7 @@
 #include "cargo/chute.h"
 #include "db/branches.h"
 
-/* With these two, no transfer takes more than 512 MiB of memory: see bench/receipt.c.
- */
+/* With these two, no transfer takes more than 512 MiB of memory: see bench/receipt.c. */
 enum { MOST_FILES_FROM_WORKER = 1000000 };
 #define LARGEST_LIST_FROM_WORKER (128 * MIB)
 

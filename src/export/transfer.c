@@ -58,8 +58,8 @@ static bool needs_removal(const Change *change)
 /* What follows for a change from those above it. */
 typedef struct {
     /*
-     * What is in nothing's way goes once all that stands for it has come: the new name of a file
-     * that was moved, or the pack that holds an object.
+     * Something new takes its place, or that of a directory above, so it is removed early. All else
+     * goes once what stands for it has come: a moved file's new name, or an object's pack.
      */
     bool is_in_the_way;
     bool follows_removal; /* its own, or that of a directory above */

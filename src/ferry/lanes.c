@@ -180,8 +180,7 @@ static uint32_t widen(Lane *lane)
 
 static void note_written(Lane *lane, size_t size)
 {
-    /* With a pipe's usual size, its reader and this process would wake each other for each record.
-     */
+    /* At a pipe's usual size, its reader and this process would wake each other at each record. */
     bool becomes_bulk = lane->delivered < LARGEST_PIPE && lane->delivered + size >= LARGEST_PIPE;
     if (becomes_bulk && lane->lanes->is_distant && lane->kind == LANE_OUTPUT) {
         fcntl(lane->fd, F_SETPIPE_SZ, LARGEST_PIPE);

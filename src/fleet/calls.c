@@ -1,8 +1,7 @@
 #include "fleet/calls.h"
 
-#include <sys/socket.h>
-
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "base/escape.h"
 #include "base/path.h"

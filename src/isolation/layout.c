@@ -82,7 +82,8 @@ Mount *layout_find(const Layout *layout, const char *path)
         if (!slash || text_equals(place, "/")) {
             return NULL;
         }
-        slash[slash == place] = '\0';
+        char *end = slash == place ? slash + 1 : slash; /* the root keeps its slash */
+        *end = '\0';
     }
 }
 

@@ -49,7 +49,9 @@ typedef struct {
      */
     Nanoseconds beat;
 
-    /* Channels and stand-ins, which take a descriptor each; 0 for 4,096. More are closed at once.
+    /*
+     * Channels and stand-ins, which take a descriptor each: 4,096 at most, and that for 0. More are
+     * closed at once.
      */
     size_t most_lanes;
 
@@ -77,8 +79,8 @@ void trunk_open(Trunk *trunk, int socket);
 typedef uint64_t Party;
 
 /*
- * The same, but it returns false, and leaves the socket, once the party's channels and stand-ins
- * are this many times those that are left. So one alone gets three quarters.
+ * As trunk_open, but it returns false, and leaves the socket, once the party holds this many times
+ * as many channels and stand-ins as are still free. So one alone gets three quarters.
  */
 enum { TRUNK_SHARE_FACTOR = 3 };
 bool trunk_open_for(Trunk *trunk, int socket, Party party);

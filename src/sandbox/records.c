@@ -89,7 +89,10 @@ int record_start(State *state, const Task *task, const Plan *plan, Outcome *outc
         .detail = detail,
     };
 
-    /* The sandbox is being built meanwhile. A warden does it later, when nobody waits. */
+    /*
+     * The wait for the disk costs least here, while the sandbox is being built. A warden, which
+     * starts without a command, does it later, when nobody waits.
+     */
     if (stage->command) {
         database_tidy(state);
     }

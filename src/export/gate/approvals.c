@@ -8,7 +8,7 @@
 #include "export/change.h"
 #include "export/gate/findings.h"
 
-/* All that lies at or below the place counts as equal to it. */
+/* All that lies at or below the place counts as equal to it. Sorted changes have that together. */
 static int compare_with_place(const void *place_item, const void *change_item)
 {
     const Change *place = place_item;

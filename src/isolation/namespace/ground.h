@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* Zeroed but for `root`, it remembers nothing. */
+/* A root, and the directory in it that was last reached. Zeroed but for `root`, there is none. */
 typedef struct {
     int root;
     char *last_path;
@@ -17,7 +17,8 @@ void ground_done(Ground *ground);
 
 /*
  * Makes the parents of a path. Returns the nearest, which stays open for the next path in it: so
- * nothing may be mounted on that or above it before a call for another path.
+ * nothing may be mounted on that or above it before a call for another path. The order of a layout
+ * sees to that, since a mount comes before all that lies in it.
  */
 int ground_reach_parent(Ground *ground, const char *path);
 

@@ -69,8 +69,11 @@ static int lay_out_shared(const Mount *mount, const Source *source, const char *
     return 0;
 }
 
-/* The system's mount points and links. In the store each would be made, written and removed on
- * disk. */
+/*
+ * Makes the system's mount points and top links in a root's lower layer, since in the store each
+ * would be made and removed on disk. It only saves time: root.c makes whatever is missing or has
+ * been replaced, so a snapshot need not hold them.
+ */
 static int build_skeleton(const Layout *layout, const char *directory)
 {
     AUTO_CLOSE int layer = open_exactly(AT_FDCWD, directory, O_PATH | O_DIRECTORY);
@@ -89,7 +92,10 @@ static int build_skeleton(const Layout *layout, const char *directory)
     return layer < 0 ? -1 : 0;
 }
 
-/* Without a host's directory, one in memory takes its place: empty, but for a root's skeleton. */
+/*
+ * An overlay needs a lower layer. With neither a host's directory nor any other, one in memory
+ * takes that place: empty, but for a root's skeleton.
+ */
 static int lay_out_host(const Layout *layout, const Mount *mount, const Source *source,
                         const char *name, List *lower)
 {

@@ -44,13 +44,19 @@ static int open_mount_point(const Site *site, const Mount *mount)
     return open_exactly(site->ground.root, path, O_PATH);
 }
 
-/* Most places are empty, and then one call makes the mount point. Returns its parent, or -1. */
+/*
+ * Most places are empty, and then one call makes the mount point. That call fails on whatever is
+ * there, a link included. Returns the parent, which the ground keeps; or -1.
+ */
 static int make_new_mount_point(Site *site, const Mount *mount)
 {
     if (!mount_is_on_own_ground(site->layout, mount)) {
         return -1;
     }
     int parent = ground_reach_parent(&site->ground, in_root(mount));
+    if (parent < 0) {
+        return -1;
+    }
     const char *name = path_name(mount->path);
     int result = S_ISDIR(mount->mode) ? mkdirat(parent, name, 0755)
                                       : mknodat(parent, name, S_IFREG | 0600, 0);
@@ -135,7 +141,7 @@ static int place_link(Site *site, const Mount *mount, Error *error)
         return 0;
     }
     int reached = ground_reach_parent(&site->ground, in_root(mount));
-    if (symlinkat(mount->text, reached, path_name(mount->path)) == 0 ||
+    if ((reached >= 0 && symlinkat(mount->text, reached, path_name(mount->path)) == 0) ||
         ground_has_link(site->ground.root, in_root(mount), mount->text)) {
         return 0;
     }

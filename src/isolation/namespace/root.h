@@ -8,7 +8,9 @@
 #include "isolation/namespace/ground.h"
 #include "isolation/namespace/sources.h"
 
-/* While the root is built, the current directory is the scratch. Executing the guest closes both.
+/*
+ * While the root is built, the current directory is the scratch. Executing the guest closes the
+ * descriptors.
  */
 typedef struct {
     const Blueprint *blueprint;
