@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from served_files import signed
 from serving import Box, until
-from test_serve_files import signed
 from test_serve_ports import GUEST, host_guest, name_of, visit
 
 MEBIBYTE = 1 << 20

@@ -12,10 +12,10 @@ import pytest
 
 from findings import TOKEN
 from host import open_host
+from served_builds import Build, run
 from serving import until
 from shipping import DESCRIBE, FURNISH, Client, changes_of, resume, shelve, snapshot
 from test_landlock import contain, forbid  # noqa: F401
-from test_serve_templates import Build, run
 from workers import ENVIRONMENT, FleetServer
 
 REMOTE = f"version: 1\nruns_in: {ENVIRONMENT}\n"
