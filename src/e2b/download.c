@@ -39,12 +39,15 @@ static int order_span(Clerk *clerk, const ByteRange *span, Error *error)
     return clerk_send(clerk, RECORD_RANGE, order.data, order.size, error);
 }
 
-/* Without TLS the bytes never enter this process. */
+/* Without TLS the bytes never enter this process, unless their file system cannot splice. */
 static ssize_t move_some(Wire *wire, int source, bool is_pipe, size_t most)
 {
     if (!wire->tls) {
-        return is_pipe ? splice(source, NULL, wire->socket, NULL, most, SPLICE_F_NONBLOCK)
-                       : sendfile(wire->socket, source, NULL, most);
+        ssize_t moved = is_pipe ? splice(source, NULL, wire->socket, NULL, most, SPLICE_F_NONBLOCK)
+                                : sendfile(wire->socket, source, NULL, most);
+        if (moved >= 0 || (errno != EINVAL && errno != ENOSYS)) {
+            return moved;
+        }
     }
     most = MIN(most, SEALED_PIECE);
     ssize_t size = read(source, queue_reserve(&wire->output, most), most);

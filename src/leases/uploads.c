@@ -117,11 +117,12 @@ int upload_begin(Realm *realm, const char *id, const char *hash, uint64_t size, 
     return 0;
 }
 
+/* The directory's own name is synced too, since the first upload made it. */
 int upload_finish(Upload *upload, Error *error)
 {
     if (fsync(upload->file) < 0 ||
         renameat(upload->directory, upload->temporary, upload->directory, upload->name) < 0 ||
-        sync_directory(upload->directory, "") < 0) {
+        sync_directory(upload->directory, "") < 0 || sync_directory(upload->directory, "..") < 0) {
         return fail_errno(error, "cannot store the upload");
     }
     free(take_text(&upload->temporary));

@@ -4,6 +4,9 @@ import re
 import sqlite3
 from contextlib import closing
 
+from served_builds import Build
+from served_files import Volume
+from serving import Server
 from trees import staged_id
 
 
@@ -94,3 +97,21 @@ def test_a_copy_does_without_attributes_that_cannot_be_had(root):
             assert done.returncode == 0, done.stderr
     finally:
         root.cordon("rm", "box")
+
+
+def test_the_server_syncs_a_builds_upload_and_needs_no_sendfile(user):
+    trace, start = user.top / "trace", user.start
+    user.start = lambda *command, **options: start(
+        "strace", "-Dfyo", trace, "-e", "fsync,sendfile", "-e", "inject=sendfile:error=EINVAL",
+        *command, **options)
+    with closing(Server(user)) as server:
+        Build(server, "sent").upload("file")
+        home = user.state / "tenants/default"
+        paths = re.findall(r"fsync\(\d+<(.*)>", trace.read_text())
+        assert paths[-2:] == [f"{home}/uploads", str(home)]
+
+        volume = Volume(server, "out", server.make_tenant("gated", "--reads", "gated"))
+        content = b"line\n" * 60_000
+        volume.request("PUT", "file", "file", content)
+        assert volume.request("GET", "file", "file").content == content
+        assert re.search(r"sendfile\(\d+<(socket|TCP)", trace.read_text())
