@@ -157,7 +157,7 @@ typedef struct {
     Litter litter;
 } Removal;
 
-/* NFS knows no flags to a rename. All that one without can replace is an empty directory. */
+/* NFS lacks RENAME_NOREPLACE. Without it, a directory can replace only an empty one. */
 static int lift(Removal *removal, int parent, const char *name)
 {
     for (;;) {

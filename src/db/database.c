@@ -180,7 +180,10 @@ void database_tidy(State *state)
     fold_log(state);
 }
 
-/* One that was loaded from a dump has none, and commits by removing its journal's name. */
+/*
+ * The write-ahead log, or NULL. A database that was loaded from a dump has none: it commits by
+ * removing its journal, and so its directory is what must be synced.
+ */
 static sqlite3_file *find_log(const State *state)
 {
     sqlite3_file *log = NULL;

@@ -21,8 +21,9 @@ int database_end(State *state, int result, Error *error);
 void database_tidy(State *state);
 
 /*
- * The same whatever its length, or else database_sync: what was written outlasts a power cut. After
- * a failure of either it stays committed, but must not be acknowledged or built upon.
+ * Makes all that is committed outlast a power cut: it folds the log whatever its length, and if it
+ * cannot, calls database_sync. When either of the two fails, the changes stay committed, but must
+ * not be acknowledged or built upon.
  */
 int database_flush(State *state, Error *error);
 

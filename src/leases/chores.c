@@ -37,7 +37,9 @@ static bool is_outdated(State *top, const Lease *spare, const Tenant *tenant)
            spare->due <= clock_wall() || lease_is_lost(top, spare);
 }
 
-/* A start takes the processors from requests, so it waits for a lull while half of the pool lasts.
+/*
+ * A start takes the processors from requests, so it waits for a lull while half of the pool lasts.
+ * `expected` is how many spares the next look will find if nobody takes one meanwhile.
  */
 static bool is_pool_due(State *top, const Tenant *tenant, size_t *expected)
 {

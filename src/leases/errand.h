@@ -36,7 +36,7 @@ int inside_open_pipes(Errand *errand, bool has_input, CommandStreams *far_ends, 
 pid_t inside_execute(Channel *contact, const Command *command, const CommandStreams *streams,
                      int watched, Error *error);
 
-/* Its two halves. */
+/* The two halves of inside_execute, for a caller that has work to do in between. */
 int inside_submit(const Channel *contact, const Command *command, const CommandStreams *streams,
                   Error *error);
 pid_t inside_await_start(Channel *contact, int watched, Error *error);

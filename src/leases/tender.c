@@ -25,7 +25,7 @@ static int add_first_peer(Charge *charge, Channel *listener, Error *error)
     return 0;
 }
 
-/* Returns our end of its cue. */
+/* Returns the socket on which to send the tender its cue: the command's process number. */
 static int fork_tender(Charge *charge, Error *error)
 {
     int ends[2];

@@ -283,7 +283,7 @@ static int stand_down(Post *post, int result, Error *error)
     state_release_all(sandbox->state);
     dismiss_clients(post, result < 0 ? &failure : NULL);
 
-    /* After a kill comes the removal of its files, which folds the log anyway. */
+    /* After a kill, the removal of its files or its next warden folds the database's log. */
     if (!post->is_abrupt) {
         database_tidy(sandbox->state);
     }

@@ -141,8 +141,8 @@ static int serve_deadlines(Post *post, Error *error)
 static Nanoseconds end_of_connection(const Post *post)
 {
     const Sandbox *sandbox = post->sandbox;
-    bool is_spare = sandbox->state->database && post->next_look == 0 && sandbox->lobby.count == 0;
-    return is_spare && !post->stands_by ? post->last_order + LINGER : 0;
+    bool is_unused = sandbox->state->database && post->next_look == 0 && sandbox->lobby.count == 0;
+    return is_unused && !post->stands_by ? post->last_order + LINGER : 0;
 }
 
 static int patience(const Post *post)

@@ -119,7 +119,7 @@ static bool reap(void)
     return pid == 0;
 }
 
-/* The length alone tells success from failure, and can be set even on a full disk. */
+/* One byte means success, and more a failure. A length can be set even on a full disk. */
 static void answer(int warrant, const char *failure)
 {
     size_t size = strlen(failure) + 1;

@@ -141,8 +141,9 @@ static int receive_listeners(Uplink *uplink, Error *error)
 }
 
 /*
- * It reads the sandbox's questions. Root's keeps the right to look into any directory, since the
- * dialler may lie in a user's home. That program's unused streams are opened for writing too.
+ * The uplink parses DNS questions from the sandbox, so it and its children give up what they can.
+ * As root it keeps the right to read any file, since the dialler's program may lie in a user's
+ * home. It can open only /dev/null for writing, which a child gets for its unused streams.
  */
 static int confine(Error *error)
 {
