@@ -69,7 +69,7 @@ typedef struct {
     const int *sockets;
     size_t socket_count;
 
-    /* Called when a command ends, and ten times a second while the guest is not alone. */
+    /* Called when a command ends, and ten times a second while one is due or any process runs. */
     Gauge (*read_gauge)(void);
 
     /* Hands the host the writes that the vehicle has cached, for MESSAGE_FLUSH and before the end

@@ -31,7 +31,8 @@ typedef struct {
     size_t far_end_count;
     Gauge gauge;
     Nanoseconds next_gauge;
-    bool has_commanded; /* since the gauge was last read */
+    uint32_t *commands; /* the streams of those that were passed on, and have not ended */
+    size_t command_count;
 } Inner;
 
 /* A command of another account opens /dev/stdout by name. */
@@ -127,7 +128,7 @@ static void pass_to_guest(Inner *inner, const Slip *slip)
         return;
     }
     if (frame.type == MESSAGE_EXEC) {
-        inner->has_commanded = true;
+        APPEND(inner->commands, inner->command_count, frame.stream);
         inner->next_gauge = clock_sooner(inner->next_gauge, clock_steady() + GAUGE_PAUSE);
     }
     mailbag_add(&inner->to_guest, &frame);
@@ -145,9 +146,8 @@ static void tell_gauge(Inner *inner)
     }
     inner->gauge = now;
 
-    /* A command that was passed on may not have started yet. */
-    bool is_alone = now.tasks <= 1 && !inner->has_commanded;
-    inner->has_commanded = false;
+    /* A command that was passed on may not have started yet, however long ago that was. */
+    bool is_alone = now.tasks <= 1 && inner->command_count == 0;
     inner->next_gauge = is_alone ? 0 : clock_steady() + GAUGE_PAUSE;
 }
 
@@ -160,6 +160,16 @@ static void settle_streams(Inner *inner, const Frame *frame)
         if (lane->command == frame->stream && lane->kind != LANE_CONNECTION && is_concerned) {
             loan_settle(lane);
             lane_send_rest(lane);
+        }
+    }
+}
+
+static void forget_command(Inner *inner, uint32_t stream)
+{
+    for (size_t i = 0; i < inner->command_count; i++) {
+        if (inner->commands[i] == stream) {
+            inner->commands[i] = inner->commands[--inner->command_count];
+            return;
         }
     }
 }
@@ -183,6 +193,9 @@ static void on_guest(void *context, short events)
 
     if (frame.type == MESSAGE_EXITED || frame.type == MESSAGE_STOPPED) {
         settle_streams(inner, &frame);
+    }
+    if (frame.type == MESSAGE_EXITED || frame.type == MESSAGE_FAILED) {
+        forget_command(inner, frame.stream);
     }
     if (frame.type == MESSAGE_EXITED || frame.type == MESSAGE_STARTED) {
         tell_gauge(inner);
@@ -267,6 +280,7 @@ static void inner_done(Inner *inner)
     mailbag_done(&inner->to_guest);
     drop_far_ends(inner);
     free(inner->far_ends);
+    free(inner->commands);
 }
 
 int ferry_inside_run(const FerryInside *inside, const Voyage *voyage, Error *error)

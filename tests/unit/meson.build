@@ -134,3 +134,15 @@ test(
   env: {'UBSAN_OPTIONS': 'print_stacktrace=1'},
   timeout: 300,
 )
+
+test(
+  'ferry_gauge',
+  executable(
+    'test_ferry_gauge',
+    ['test_ferry_gauge.c', ferry_sources],
+    dependencies: [core, cmocka],
+    link_with: support,
+  ),
+  env: {'UBSAN_OPTIONS': 'print_stacktrace=1'},
+  timeout: 300,
+)
