@@ -216,6 +216,7 @@ def test_an_upload_heeds_its_conditions(server, shared):
         assert client.recv(12) == b"HTTP/1.1 412"
     server.request("PUT", target, b"r", headers | {"Content-Range": "bytes 5-5/6"}, status=400)
     assert volume.request("GET", "file", "raced").content == b"winner"
+    server.request("DELETE", f"/volumes/{volume.id}")
 
 
 @once
