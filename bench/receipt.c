@@ -20,17 +20,17 @@
 
 typedef struct {
     const char *name;
-    int name_length;
     size_t chunks;
+    int name_length;
     bool has_attribute;
 } Shape;
 
 static const Shape SHAPES[] = {
-    {"files with a chunk each", 57, 1, false},
-    {"files with a chunk and an attribute each", 41, 1, true},
-    {"files with 3 chunks each", 8, 3, false},
-    {"files with 33 chunks each", 8, 33, false},
-    {"files with 1,025 chunks each", 8, 1025, false},
+    {"files with a chunk each", 1, 57, false},
+    {"files with a chunk and an attribute each", 1, 41, true},
+    {"files with 3 chunks each", 3, 8, false},
+    {"files with 33 chunks each", 33, 8, false},
+    {"files with 1,025 chunks each", 1025, 8, false},
 };
 
 static void encode_file(const Shape *shape, size_t number, char generation, Buffer *nodes)
