@@ -37,6 +37,20 @@ for _ in range(20):
 print("awake")
 """
 
+# Goes on in a child that holds the root as `top`, where no directory is a mount point for it.
+UNMOUNTED = """
+import ctypes, os
+libc = ctypes.CDLL(None)
+if os.fork() == 0:
+    assert libc.unshare(0x10020000) == 0  # a user and a mount namespace
+    for name, text in ("setgroups", "deny"), ("uid_map", "0 0 1"), ("gid_map", "0 0 1"):
+        open("/proc/self/" + name, "wb", 0).write(text.encode())
+    top = os.open("/", os.O_PATH)
+    assert libc.mount(b"none", b"/tmp", b"tmpfs", 0, None) == 0
+    os.chdir("/tmp")
+    assert libc.pivot_root(b".", b".") == 0 and libc.umount2(b".", 2) == 0
+"""
+
 
 def python(box, code, *flags):
     return box.do("exec", *AS_ROOT, *flags, "--", "python3", "-Sc", code).stdout
@@ -53,17 +67,17 @@ def test_a_false_proc_deceives_neither_the_guest_nor_the_evidence(root):
     guard = Guard(root, "nested")
     canary = guard.serve(root.home / "shared/canary")
     box = create(root, "box", "--read", root.home / "shared", more="nested: true")
-    code = CONNECT + f"""
-import ctypes, os
-libc = ctypes.CDLL(None)
-if os.fork() == 0:
-    assert libc.unshare(0x10020000) == 0  # a user and a mount namespace
-    for name, text in ("setgroups", "deny"), ("uid_map", "0 0 1"), ("gid_map", "0 0 1"):
-        open("/proc/self/" + name, "wb", 0).write(text.encode())
-    top = os.open("/", os.O_PATH)
-    assert libc.mount(b"none", b"/tmp", b"tmpfs", 0, None) == 0
-    os.chdir("/tmp")
-    assert libc.pivot_root(b".", b".") == 0 and libc.umount2(b".", 2) == 0
+
+    # The overlay renames only a directory that the sandbox made. The next start mounts on that.
+    python(box, UNMOUNTED + """
+    os.rmdir("proc", dir_fd=top)
+    os.mkdir("proc", dir_fd=top)
+    os._exit(0)
+assert os.wait()[1] == 0
+""")
+    box.do("stop")
+
+    code = CONNECT + UNMOUNTED + f"""
     os.rename("proc", "real", src_dir_fd=top, dst_dir_fd=top)
     os._exit(0)
 assert os.wait()[1] == 0
