@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from driver import family_of, status_of
-from sanitizers import IS_SANITIZED
 
 PIECE = 1 << 20
 
-# ASan's shadows are this large or far larger, and hold nothing of the program's.
+# ASan's shadows hold nothing of the program's. Only a process with them can write to a terabyte.
 SMALLEST_SHADOW = 256 << 20
+TERABYTE = 1 << 40
 
 
 def spellings(value):
@@ -41,17 +41,23 @@ def _mapping_holds(memory, start, end, needles):
     return _stream_holds(read, needles)
 
 
+def _list_mappings(pid):
+    mappings = []
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        span, rights, _, _, _, *name = line.split(maxsplit=5)
+        start, end = (int(address, 16) for address in span.split("-"))
+        mappings.append((start, end, rights, "".join(name)))
+    if any("w" in rights and end - start >= TERABYTE for start, end, rights, _ in mappings):
+        return [mapping for mapping in mappings if mapping[1] - mapping[0] < SMALLEST_SHADOW]
+    return mappings
+
+
 def _memory_holds(pid, needles):
     """All of it, with its arguments and variables, but for the code of programs and libraries."""
     memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
     try:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            span, rights, _, _, _, *name = line.split(maxsplit=5)
-            name = "".join(name)
+        for start, end, rights, name in _list_mappings(pid):
             is_code = "w" not in rights and rights.endswith("p") and name.startswith("/")
-            start, end = (int(address, 16) for address in span.split("-"))
-            if IS_SANITIZED and end - start >= SMALLEST_SHADOW:
-                continue
             if rights.startswith("r") and not is_code and not name.startswith("[v"):
                 # It may have been unmapped since, or reach beyond the end of its file.
                 with contextlib.suppress(OSError):
