@@ -43,8 +43,10 @@ def measure_build() -> Iterator[Figure]:
         return sample
 
     os.chdir(shutil.copytree(Path.home().parent / "source", Path.home() / "source"))
-    inside = build([*CORDON, "make"], "cordon discard 2>/dev/null")
-    yield compare("building Cordon", 1.05, 4, inside, build(["make"], "rm -r build"))
+    # Without CC, meson would use ccache, whose cache lasts only outside.
+    command = ["sh", "-c", "CC=cc meson setup build && ninja -C build cordon-guest"]
+    inside = build([*CORDON, *command], "cordon discard 2>/dev/null")
+    yield compare("building cordon-guest", 1.05, 4, inside, build(command, "rm -r build"))
 
 
 def measure_pipe() -> Iterator[Figure]:
