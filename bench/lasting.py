@@ -49,10 +49,8 @@ def undone(command: Sequence[str], before: str, after: str) -> Sampler:
 def measure_fork() -> Iterator[Figure]:
     enter_project("fork", 10)
     Path("fill.py").write_text(FILL)
-    trees = ".local/state/cordon/layers/*/upper/tree"
-    of_other_measures = set(Path.home().glob(trees))
     shell("cordon create large 2>/dev/null; cordon exec large -- python3 fill.py")
-    [tree] = set(Path.home().glob(trees)) - of_other_measures
+    [tree] = Path.home().glob(".local/state/cordon/layers/*/upper/tree")
 
     write = "cordon exec large -- sh -c 'date +%N >tree/0/0'"
     fork = undone(["cordon", "fork", "large", "fork"], write, "cordon rm fork")
