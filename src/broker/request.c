@@ -16,20 +16,13 @@ static const char *const OVERRIDES[] = {
     "X-Rewrite-URL",          "Content_Length", "Transfer_Encoding",
 };
 
-static int fail_malformed(Error *error, const char *reason)
-{
-    error_set(error, "%s", reason);
-    error->number = EBADMSG;
-    return -1;
-}
-
 /* Without a port it is the connection's: some clients leave out even an unusual one. */
 static int check_authority(const Route *route, const char *text, size_t length, Error *error)
 {
     Host host;
     uint16_t port = route->port;
     if (!authority_parse(text, length, &host, &port)) {
-        return fail_malformed(error, "the request's host is malformed");
+        return fail_as(error, EBADMSG, "the request's host is malformed");
     }
     if (!host_equals(&host, &route->host) || port != route->port) {
         return fail(error, "the request is for '%.*s', and its connection for another host or port",
@@ -66,7 +59,7 @@ int request_bind_to_route(Head *request, const Route *route, Error *error)
 
     const char *host = head_find(request, "Host");
     if (head_count(request, "Host") > 1 || (!host && !request->authority && !request->is_old)) {
-        return fail_malformed(error, "the request must have one Host");
+        return fail_as(error, EBADMSG, "the request must have one Host");
     }
     if ((host && check_authority(route, host, strlen(host), error) < 0) ||
         (request->authority &&
