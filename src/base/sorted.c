@@ -6,19 +6,29 @@
 #include "base/path.h"
 #include "base/text.h"
 
-/* The position of the first item that does not come before the text. */
-static size_t find_position(const List *sorted, const char *text)
+size_t sorted_position(const void *key, const void *items, size_t count, size_t size,
+                       int (*compare)(const void *key, const void *item))
 {
     size_t low = 0;
-    for (size_t high = sorted->count; low < high;) {
+    for (size_t high = count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (strcmp(sorted->items[middle], text) < 0) {
+        if (compare(key, (const char *)items + middle * size) > 0) {
             low = middle + 1;
         } else {
             high = middle;
         }
     }
     return low;
+}
+
+static int compare_with_text(const void *text, const void *item)
+{
+    return strcmp(text, *(char *const *)item);
+}
+
+static size_t find_position(const List *sorted, const char *text)
+{
+    return sorted_position(text, sorted->items, sorted->count, sizeof(char *), compare_with_text);
 }
 
 void sorted_add(List *sorted, const char *text)

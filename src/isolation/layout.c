@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/path.h"
+#include "base/sorted.h"
 #include "base/text.h"
 
 /* Programs that see uid 0 expect to be able to chown, and browsers refuse to run. */
@@ -33,18 +34,14 @@ void layout_done(Layout *layout)
     *layout = (Layout){0};
 }
 
+static int compare_with_mount(const void *path, const void *mount)
+{
+    return path_compare(path, ((const Mount *)mount)->path);
+}
+
 size_t layout_position(const Layout *layout, const char *path)
 {
-    size_t low = 0;
-    for (size_t high = layout->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (path_compare(layout->mounts[middle].path, path) < 0) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
+    return sorted_position(path, layout->mounts, layout->count, sizeof(Mount), compare_with_mount);
 }
 
 Mount *layout_add(Layout *layout, MountKind kind, const char *path)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "base/text.h"
 
 void mirror_done(Mirror *mirror)
@@ -15,20 +16,15 @@ void mirror_done(Mirror *mirror)
     *mirror = (Mirror){0};
 }
 
+static int compare_with_pod(const void *name, const void *pod)
+{
+    return strcmp(name, ((const Pod *)pod)->name);
+}
+
 /* Where a Pod of that name is or would be. */
 static size_t find_place(const Mirror *mirror, const char *name)
 {
-    size_t low = 0;
-    size_t high = mirror->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(mirror->pods[middle].name, name) < 0) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
+    return sorted_position(name, mirror->pods, mirror->count, sizeof(Pod), compare_with_pod);
 }
 
 Pod *mirror_find(const Mirror *mirror, const char *name)
