@@ -184,9 +184,10 @@ executable(
   install_dir: 'libexec/cordon',
 )
 
+pump_libraries = [broker, compiler.find_library('wslay', has_headers: 'wslay/wslay.h')]
 pump = declare_dependency(
-  link_with: static_library('pump', pump_sources, dependencies: broker),
-  dependencies: broker,
+  link_with: static_library('pump', pump_sources, dependencies: pump_libraries),
+  dependencies: pump_libraries,
 )
 dialler = executable(
   'cordon-dialler',

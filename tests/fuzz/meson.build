@@ -91,8 +91,8 @@ other_sources = files(
   'cage.c',
 )
 parsing = declare_dependency(
-  link_with: static_library('parsers', other_sources, dependencies: [image, broker]),
-  dependencies: [image, runner, s3, broker],
+  link_with: static_library('parsers', other_sources, dependencies: [image, pump_libraries]),
+  dependencies: [image, runner, s3, pump_libraries],
   sources: files('refusal.c'),
   link_args: '-Wl,--wrap=socket',
 )
