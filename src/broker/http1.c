@@ -73,14 +73,9 @@ static bool expects_content(const char *method)
 
 static void refuse_head(Http1 *relay, Error *error)
 {
-    const Queue *input = &relay->client->input;
-    bool is_all_target = error->number == E2BIG && queue_size(input) >= HEAD_LARGEST &&
-                         !relay->turn.exchange.request.target &&
-                         !memchr(queue_front(input), '\n', HEAD_LARGEST);
+    int status = error->number == ENAMETOOLONG ? STATUS_TARGET_TOO_LONG : STATUS_BAD_REQUEST;
     error_prefix(error, "the request is malformed");
-    exchange_refuse_malformed(&relay->turn.exchange,
-                              is_all_target ? STATUS_TARGET_TOO_LONG : STATUS_BAD_REQUEST,
-                              error->message);
+    exchange_refuse_malformed(&relay->turn.exchange, status, error->message);
 }
 
 static void read_request_head(Http1 *relay)

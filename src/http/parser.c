@@ -114,6 +114,13 @@ static int check_line_start(char first, Error *error)
     return first == ':' ? fail(error, "a field has no name") : 0;
 }
 
+static int refuse_unended_head(const Parser *parser, Error *error)
+{
+    refuse_size(error);
+    error->number = parser->scanned == 0 ? ENAMETOOLONG : E2BIG;
+    return -1;
+}
+
 /* Returns 1 once parser->scanned is the size of a whole head, and 0 until then. */
 static int find_head(Parser *parser, const Queue *input, Error *error)
 {
@@ -123,7 +130,7 @@ static int find_head(Parser *parser, const Queue *input, Error *error)
         const char *line = bytes + parser->scanned;
         const char *end = memchr(line, '\n', size - parser->scanned);
         if (!end) {
-            return size == HEAD_LARGEST ? refuse_size(error) : 0;
+            return size == HEAD_LARGEST ? refuse_unended_head(parser, error) : 0;
         }
         if (end == line || memchr(line, '\r', (size_t)(end - line)) != end - 1) {
             return fail(error, "a line does not end in CR LF");

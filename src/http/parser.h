@@ -38,7 +38,7 @@ void parser_done(Parser *parser);
 
 typedef enum { PARSE_FAILED = -1, PARSE_WAITING, PARSE_DONE } ParseResult;
 
-/* One that is too large fails with E2BIG. */
+/* One that is too large fails with E2BIG, or with ENAMETOOLONG if its first line alone is. */
 ParseResult parser_read_head(Parser *parser, Queue *input, Head *head, Error *error);
 
 /* Moves what has come of the body to `content`. One that ends with the connection is never done. */

@@ -2,7 +2,6 @@
 
 #include <netinet/tcp.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
@@ -74,13 +73,12 @@ static int check_head(Call *call, Error *error)
     return 0;
 }
 
-static int choose_refusal(const Queue *input, const Error *error)
+static int choose_refusal(const Error *error)
 {
-    if (error->number != E2BIG) {
-        return STATUS_BAD_REQUEST;
+    if (error->number == ENAMETOOLONG) {
+        return STATUS_TARGET_TOO_LONG;
     }
-    size_t size = MIN(queue_size(input), HEAD_LARGEST);
-    return memchr(queue_front(input), '\n', size) ? STATUS_HEAD_TOO_LARGE : STATUS_TARGET_TOO_LONG;
+    return error->number == E2BIG ? STATUS_HEAD_TOO_LARGE : STATUS_BAD_REQUEST;
 }
 
 static int read_head(Call *call, Error *error)
@@ -92,7 +90,7 @@ static int read_head(Call *call, Error *error)
             return check_head(call, error);
         }
         if (result == PARSE_FAILED) {
-            return reject_as(error, choose_refusal(&wire->input, error));
+            return reject_as(error, choose_refusal(error));
         }
         if (wire->at_end) {
             return reject(error, STATUS_BAD_REQUEST, "the head ends early");
