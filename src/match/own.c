@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "base/text.h"
 #include "match/spelling.h"
 #include "secrets/value.h"
@@ -206,26 +207,20 @@ static bool confirm(Pass *pass, const Needle *needle, const char *end)
     return true;
 }
 
-static size_t first_needle(const OwnSecrets *own, uint32_t ending)
+static int compare_ending(const void *key, const void *item)
 {
-    size_t low = 0;
-    size_t high = own->needle_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (own->needles[middle].ending < ending) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
+    uint32_t ending = *(const uint32_t *)key;
+    const Needle *needle = item;
+    return (ending > needle->ending) - (ending < needle->ending);
 }
 
 /* One finding is enough: a value that several runs used has a trace from each. */
 static void try_needles(Pass *pass, uint32_t ending, bool has_gaps, const char *end)
 {
     const OwnSecrets *own = pass->own;
-    for (size_t i = first_needle(own, ending); i < own->needle_count; i++) {
+    size_t first = sorted_position(&ending, own->needles, own->needle_count, sizeof *own->needles,
+                                   compare_ending);
+    for (size_t i = first; i < own->needle_count; i++) {
         const Needle *needle = &own->needles[i];
         if (needle->ending != ending || pass->effort_left < 0) {
             return;
