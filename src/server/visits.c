@@ -69,9 +69,11 @@ static void mask_host(Head *request, const Lease *lease, uint16_t port)
     head_set(request, "Host", host);
 }
 
+/* HTTP/1.0 has no 101, so there the field is ignored. */
 static bool wants_switch(const Head *head)
 {
-    return head_has_token(head, "Connection", "upgrade") && head_find(head, "Upgrade");
+    return !head->is_old && head_has_token(head, "Connection", "upgrade") &&
+           head_find(head, "Upgrade");
 }
 
 static void send_request(Passing *passing, uint16_t port)
