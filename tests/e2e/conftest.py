@@ -7,8 +7,9 @@ import pytest
 
 from host import open_host
 
+# Each comes after those that it imports, or pytest cannot explain their failed assertions.
 pytest_plugins = ["buckets", "conformance", "owners", "parts", "sanitizers", "serving", "trips",
-                  "upstreams", "workers"]
+                  "upstreams", "workers", "sites"]
 
 
 def pytest_sessionstart(session):

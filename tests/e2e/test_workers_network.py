@@ -1,143 +1,33 @@
 """The network of a sandbox on a worker that has a network namespace of its own."""
 
 import contextlib
-import ctypes
 import itertools
 import json
 import os
-import re
-import select
-import shlex
 import signal
 import socket
 import stat
 import struct
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from checkout import SOURCE
-from driver import family_of, rule, status_of, targets
-from forensics import named, processes_of_island, processes_of_state, search_files, search_processes
-from host import PATIENCE, open_host
+from driver import rule, status_of, targets
+from forensics import named, search_files, search_processes
+from host import PATIENCE
 from servers.recorder import Handler, Listener
-from serving import output_of, until
+from serving import until
+from sites import OFFICE, begin_events, status_at_end, statuses
 from upstreams import ADDRESSES, TOKEN
-from workers import ENVIRONMENT, FleetServer
-
-OFFICE = "10.77.0.5"  # only the worker's network has it, and these names
-OFFICE_NAMES = "wiki.corp.test", "other.corp.test", "barred.corp.test", "limited.corp.test"
-WORKERS_CEILING = {"network": {"deny": ["barred.corp.test", "limited.corp.test/admin"]}}
+from workers import ENVIRONMENT
 
 BEARER = '-H "Authorization: Bearer $KEY"'
 KEY = {"KEY": {"from": "env:TOKEN", "hosts": ["api.test"]}}
-LINK_LISTENERS, LINK_TALLY = 101, 106  # as in src/network/protocol.h
 CURL_WAS_RESET = 56
-CAP_DAC_READ_SEARCH = 1 << 2
-_tenants = itertools.count()
 
 
 def via_worker(host, **limits):
     return {"host": host, "via": "worker", **limits}
-
-
-def furnish(island, recorder, authority):
-    """The worker's own network gets `api` too, on its private address and on its loopback."""
-    def listen():
-        with open(f"/proc/{island.holder.pid}/ns/net") as namespace:
-            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-        certificate = authority.issue(*OFFICE_NAMES)
-        return [Listener(OFFICE, 80, Handler, recorder=recorder),
-                Listener(OFFICE, 443, Handler, certificate, recorder=recorder),
-                Listener("127.0.0.1", 8080, Handler, recorder=recorder)]
-
-    island.inside(f"ip address add {OFFICE}/32 dev lo")
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(listen).result()
-
-
-def own_etc(host):
-    """A command prefix that gives the worker a hosts file and a ceiling of its own."""
-    etc = host.top / "etc"
-    (etc / "cordon").mkdir(parents=True)
-    (etc / "cordon/policy.yaml").write_text(json.dumps(WORKERS_CEILING))
-    (etc / "hosts").write_text(f"{OFFICE} {' '.join(OFFICE_NAMES)} uncertified.corp.test\n"
-                               "127.0.0.1 self.corp.test\n")
-    (etc / "resolv.conf").write_text(Path("/etc/resolv.conf").read_text())
-    script = f'mount -t overlay -o lowerdir={etc}:/etc overlay /etc; exec "$@"'
-    return "unshare", "--mount", "sh", "-ec", script, "sh"
-
-
-class Site:
-    """A server that has TOKEN, and one worker that offers one tier."""
-
-    def __init__(self, stack, as_root, tier, recorder, authority):
-        self.host = stack.enter_context(open_host(as_root))
-        self.tier = tier
-        self.authority = authority
-        with self.servers_variables():
-            self.server = FleetServer(self.host)
-        stack.callback(self.server.close)
-
-        self.worker = self.server.prepare_worker("--sandboxes", "8", apart=True, tier=tier)
-        for listener in furnish(self.worker.island, recorder, authority):
-            stack.callback(listener.server_close)
-        self.worker.start(own_etc(self.host)).await_state("connected")
-
-    def tenant(self, *allow, network={}, **others):
-        """Makes one, and returns its key. `name` is the last one's."""
-        self.name = f"tenant{next(_tenants)}"
-        network = {"allow": allow, "ca": [str(self.authority.file)], **network}
-        policy = {"runs_in": ENVIRONMENT, "isolation": self.tier, "network": network, **others}
-        return self.server.make_tenant(self.name, policy=json.dumps(policy))
-
-    def cordon(self, *arguments, **options):
-        return self.server.cordon(*arguments, tenant=self.name, **options)
-
-    def logged(self):
-        records = self.server.records("audit", tenant=self.name)
-        return {(one["action"], one["target"], one["decision"]) for one in records}
-
-    def ticket_file(self, box):
-        return self.worker.state / "tenants" / self.name / "tickets" / box.id
-
-    def ticket(self, box):
-        return json.loads(self.ticket_file(box).read_text())
-
-    def on_server(self):
-        return processes_of_state(self.host.state)
-
-    def on_worker(self):
-        return processes_of_island(self.worker.island)
-
-    def kill_whole_server(self):
-        """As when its container is replaced."""
-        self.server.kill()
-        while processes := self.on_server():
-            for pid in processes:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-
-    @contextlib.contextmanager
-    def servers_variables(self):
-        """The worker must not inherit these."""
-        plain = self.host.env
-        self.host.env = plain | {"SSL_CERT_FILE": str(self.authority.file), "TOKEN": TOKEN}
-        yield
-        self.host.env = plain
-
-
-@pytest.fixture(scope="module")
-def sites(recorder, authority):
-    made = {}
-    with contextlib.ExitStack() as stack:
-        def site_of(tier):
-            if tier not in made:
-                made[tier] = Site(stack, tier == "namespace", tier, recorder, authority)
-            return made[tier]
-        yield site_of
 
 
 @pytest.fixture(params=["namespace", "landlock"])
@@ -149,107 +39,6 @@ def either(request, sites):
 @pytest.fixture
 def site(sites):
     return sites("landlock")
-
-
-@pytest.fixture
-def create():
-    made = []
-
-    def create_box(site, key, **fields):
-        made.append((site, site.server.create(key, **fields)))
-        return made[-1][1]
-    yield create_box
-    for _, box in made:
-        box.control("DELETE", status=None)
-    until(lambda: not any(named(site.on_worker(), "cordon-uplink") for site, _ in made[:1]))
-
-
-def statuses(box, *urls, flags=""):
-    """One curl asks for all, since a start of it costs more than a request."""
-    words = " ".join(f"-o /dev/null {shlex.quote(url)}" for url in urls)
-    return box.run(f"curl -s -w '%{{http_code}} ' {flags} {words}", status=None).split()
-
-
-def begin_events(box, url="https://api.test", flags=""):
-    """A response that stays open until the upstream is told to go on."""
-    stream = box.start(f"exec curl -sN {flags} '{url}/events?count=2'", stdin=False)
-    next(stream)
-    assert b"data: 0" in output_of([next(stream)["event"]])
-    return stream
-
-
-def status_at_end(stream):
-    return list(stream)[-1]["event"]["end"].get("exitCode", 0)
-
-
-class Thief:
-    """The real uplink, run beside the server with a copied token and a ticket that it has forged.
-    It claims whatever destination it is told to."""
-
-    def __init__(self, site, ticket):
-        home = site.host.mkdir(site.host.top / f"thief{next(_tenants)}")
-        home.chmod(0o700)
-        rules = json.dumps({"network": {"allow": ["127.0.0.0/8:*"]}})
-        site.host.write(home / "tickets/stolen",
-                        json.dumps(ticket | {"url": site.server.url, "rules": rules}))
-
-        self.link, far_link = socket.socketpair()
-        (self.connections, far), (self.questions, other) = (
-            socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM) for _ in range(2))
-        program = Path(site.host.program).parent.parent / "libexec/cordon/cordon-uplink"
-        self.process = site.host.start(program, "stolen", stdin=far_link, stdout=subprocess.DEVNULL,
-                                       env={"CORDON_HOME": str(home)})
-        protocol = (SOURCE / "src/network/protocol.h").read_text()
-        version = int(re.search(r"LINK_VERSION = (\d+)", protocol)[1])
-        listeners = struct.pack(">4I", 0, LINK_LISTENERS, 0, version)
-        socket.send_fds(self.link, [listeners], [far.fileno(), other.fileno()])
-        for end in far_link, far, other:
-            end.close()
-
-    def connect(self, address, port):
-        near, far = socket.socketpair()
-        destination = struct.pack("=H", socket.AF_INET) + struct.pack(">H", port)
-        with far:
-            socket.send_fds(self.connections, [destination + socket.inet_aton(address)],
-                            [far.fileno()])
-        near.settimeout(PATIENCE)
-        return near
-
-    def get(self, address):
-        """How the answer begins. There is none if the connection ends or the token is refused."""
-        with self.connect(address, 80) as connection, contextlib.suppress(ConnectionError):
-            connection.sendall(f"GET /stolen HTTP/1.1\r\nHost: {address}\r\n\r\n".encode())
-            until(lambda: select.select([connection], [], [], 0)[0] or self.is_refused())
-            return b"" if self.is_refused() else connection.recv(12)
-        return b""
-
-    def is_refused(self):
-        """Its dialler goes on trying for as long as anything but a refusal has cut it off."""
-        return len(self.family()) == 1
-
-    def family(self):
-        """It answers between two turns, and so never while it is replacing its dialler."""
-        self.link.sendall(struct.pack(">4I", 0, LINK_TALLY, 0, 0))
-        self.link.recv(4096)
-        return family_of(self.process.pid)
-
-    def close(self):
-        self.process.kill()
-        for end in self.link, self.connections, self.questions:
-            end.close()
-
-
-def knock(server, token):
-    """The status of an upgrade to an uplink."""
-    upgrade = (SOURCE / "src/link/upgrade.h").read_text()
-    connection = server.connect()
-    connection.request("GET", "/cordon/v1/uplink", headers={
-        "Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
-        "Sec-WebSocket-Key": "A" * 22 + "==", "Authorization": f"Bearer {token}",
-        "Cordon-Link-Version": re.search(r"UPGRADE_VERSION = (\d+)", upgrade)[1],
-        "Cordon-Greeting": "e30="})
-    with contextlib.closing(connection):
-        return connection.getresponse().status
 
 
 def test_the_rules_and_the_log_hold_on_a_worker(either, create, api, tcp):
@@ -284,8 +73,11 @@ def test_the_rules_and_the_log_hold_on_a_worker(either, create, api, tcp):
         print(s.inet_ntoa(asker.recv(99)[-4:]) == address)'""")
     assert said.split("\n") == [r"b'hello\n'", r"b'3000000 bytes\n' b''", "True", ""]
 
+    box.run("dig +edns with-edns.test")
+
     box.control("DELETE")
     until(lambda: either.logged() >= {
+        ("net.resolve", "with-edns.test", "deny"),
         ("net.resolve", "web.test", "deny"), ("net.connect", f"{OFFICE}:80", "deny"),
         ("net.request", "GET https://api.test/admin", "deny"),
         ("net.close", "tcp.test:25", "allow")})
@@ -466,91 +258,6 @@ def test_explain_knows_the_way_through_a_worker(user):
     assert "the worker's loopback" in explain(policy, "--address", "127.0.0.1", status=3).stdout
 
 
-def test_a_worker_can_claim_only_the_loopback_that_the_policy_leads_out(site, create, api):
-    key = site.tenant(rule("*:*"), f"{ADDRESSES['other.test']}:80")
-    box = create(site, key)
-    with contextlib.closing(Thief(site, site.ticket(box))) as thief:
-        assert thief.get(ADDRESSES["other.test"]) == b"HTTP/1.1 200"
-        assert thief.get(ADDRESSES["api.test"]) == b""
-        assert [one.server for one in api.requests] == [ADDRESSES["other.test"]]
-        until(lambda: ("net.connect", f"{ADDRESSES['api.test']}:80", "deny") in site.logged())
-
-        [inlet] = named(site.on_server(), "cordon-inlet")
-        status = status_of(inlet)
-        assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapEff"], 16)) == ("2", "1", 0)
-        assert Path(f"/proc/{inlet}/environ").read_bytes() == b""
-        box.control("DELETE")
-        until(thief.is_refused)
-
-
-def test_a_token_opens_one_sandboxs_network_and_lapses(site, create, api):
-    server = site.server
-    key = site.tenant(rule("api.test"), f"{ADDRESSES['other.test']}:80")
-    other = create(site, key)
-    site.host.cordon("environment", "set", ENVIRONMENT, "--token-life", "2s")
-    box, robbed = create(site, key), create(site, key)
-    site.host.cordon("environment", "set", ENVIRONMENT, "--token-life", "5m")
-    stream = begin_events(box)
-
-    token = site.ticket(other)["token"]
-    assert knock(server, token) == 101
-    others_secret = site.ticket(box)["token"].rpartition("_")[2]
-    for wrong in f"{token.rpartition('_')[0]}_{others_secret}", server.worker_key, key, "x":
-        assert knock(server, wrong) == 401
-    server.request("GET", "/v2/sandboxes", key=token, status=401)
-    server.request("POST", "/filesystem.Filesystem/Stat", {"path": "/"},
-                   other.headers | {"X-Access-Token": token}, key=None, status=401)
-    other.control("DELETE")
-    assert knock(server, token) == 401
-
-    first = site.ticket(box)["token"]
-
-    def is_let_in_and_then_cut():
-        with contextlib.closing(Thief(site, site.ticket(robbed))) as thief:
-            is_let_in = thief.get(ADDRESSES["other.test"]) == b"HTTP/1.1 200"
-            return until(thief.is_refused) and is_let_in
-    until(is_let_in_and_then_cut)
-
-    # The sandbox's own uplink is cut as well, and loses nothing by it.
-    until(lambda: knock(server, first) == 401)
-    api.steps.release()
-    assert status_at_end(stream) == 0
-
-
-def test_the_socket_of_a_killed_deputy_goes_with_its_sandbox(site, create):
-    """With no network, this deputy opens no socket in the place of the one that was left."""
-    box = create(site, site.tenant(network={"ca": []}))
-    [sandbox] = site.server.records("ls", tenant=site.name)
-    left = site.host.mkdir(site.host.state / "inlets") / sandbox["id"]
-    os.mknod(left, stat.S_IFSOCK)
-    box.control("DELETE")
-    until(lambda: not left.exists())
-
-
-def test_the_uplink_is_confined(sites, create):
-    site = sites("namespace")
-    box = create(site, site.tenant(rule("api.test")))
-    box.run("getent hosts api.test")
-    [uplink] = named(site.on_worker(), "cordon-uplink")
-    status = status_of(uplink)
-    assert (status["NoNewPrivs"], int(status["CapPrm"], 16) & ~CAP_DAC_READ_SEARCH) == ("1", 0)
-
-
-def test_a_pause_cuts_the_uplink_without_the_workers_help(site, create, api):
-    """The worker only freezes the sandbox. Its dialler ends once it is refused."""
-    box = create(site, site.tenant(rule("api.test")))
-    stream = begin_events(box)
-    [uplink] = named(site.on_worker(), "cordon-uplink")
-    box.control("POST", "/pause", {})
-    until(lambda: len(family_of(uplink)) == 1)
-    assert knock(site.server, site.ticket(box)["token"]) == 401
-
-    box.control("POST", "/connect", {})
-    assert statuses(box, "https://api.test") == ["200"]
-    api.steps.release()
-    assert status_at_end(stream) == 0
-
-
 def test_the_network_comes_back_after_a_cut_and_after_the_servers_restart(site, create, api):
     secrets = {"KEY": KEY["KEY"] | {"uses": 2}, "GONE": KEY["KEY"]}
     box = create(site, site.tenant(rule("api.test"), rule("other.test"), secrets=secrets))
@@ -579,14 +286,3 @@ def test_the_network_comes_back_after_a_cut_and_after_the_servers_restart(site, 
         ADDRESSES["api.test"], f"Bearer {TOKEN}")
     assert "uses are spent" in box.run(f"curl -s {BEARER} https://api.test")
     assert "it was revoked" in box.run('curl -s -H "X-Key: $GONE" https://api.test')
-
-
-def test_a_revoked_workers_tokens_are_void(sites, create, api):
-    site = sites("namespace")
-    box = create(site, site.tenant(f"{ADDRESSES['other.test']}:80"))
-    ticket = site.ticket(box)
-    with contextlib.closing(Thief(site, ticket)) as thief:
-        assert thief.get(ADDRESSES["other.test"]) == b"HTTP/1.1 200"
-        site.host.cordon("key", "revoke", site.server.worker_key)
-        assert knock(site.server, ticket["token"]) == 401
-        until(thief.is_refused)
