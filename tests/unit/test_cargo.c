@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
+#include "base/owners.h"
 #include "branch/foreign.h"
 #include "cargo/stowage.h"
 #include "channel/messages.h"
@@ -37,7 +38,8 @@ TEST(a_foreign_layer_is_tame_and_yet_gives_back_all_that_it_was_sent)
     SandboxId source = make_layer(
         "mkdir closed remade; echo tool >closed/tool; echo same >one; ln one two; echo same >three;"
         "ln -s /etc/shadow link; mkfifo pipe; mknod gone c 0 0; truncate -s 1G holes;"
-        "seq 500000 >large; cat large >again; chown 1000:50 closed/tool one 2>/dev/null;"
+        "seq 500000 >large; cat large >again;"
+        "test $(id -u) != 0 || chown 1000:50 closed/tool one;"
         "chmod 6711 closed/tool; chmod 1500 closed; chmod 440 one");
     set_attribute(&source, "remade", OPAQUE_ATTRIBUTE);
     set_attribute(&source, "large", "user.note");
@@ -328,6 +330,14 @@ static void expect_sample_tool(const SandboxId *layer)
     assert_made(text_format("%o %u:%u", tool->mode, tool->owner, tool->group), "4750 1000:50");
 }
 
+/* A user with subordinate IDs gets the file under one of those, and could not read it. */
+static int claim_tool(void *layer, Error *error)
+{
+    AUTO_FREE char *path =
+        text_format("%s/layers/%s/upper/tool", state.path, ((SandboxId *)layer)->text);
+    return chown(path, getuid(), getgid()) < 0 ? fail_errno(error, "cannot claim %s", path) : 0;
+}
+
 TEST(format_1_of_a_layers_object_and_of_an_inventory_still_opens)
 {
     Error error;
@@ -341,6 +351,7 @@ TEST(format_1_of_a_layers_object_and_of_an_inventory_still_opens)
     expect_sample_tool(&layer);
 
     SandboxId back = carry(&layer, false, NULL);
+    assert_succeeds(owners_run(claim_tool, &back, &error), &error);
     assert_made(in_layer(&back, "stat -c '%n %F' *; stat -c '%h %s %Y' tool holes; cat link"),
                 "gone character special file\nholes regular file\nlink symbolic link\n"
                 "pipe fifo\nremade directory\ntool regular file\ntwin regular file\n"
