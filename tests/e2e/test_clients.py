@@ -89,7 +89,8 @@ def test_git_clones_pushes_and_fetches(host, git_server, route):
     url = git_server.create()
     script = clone(url) + """
         cp -a . ../second
-        head -c 3M /dev/urandom > large; git add large; git commit -qm large; git push -q
+        head -c 3M /dev/urandom > large; git add large; git commit -qm large
+        git -c http.version=HTTP/1.1 push -q
         cd ../second; git pull -q; cmp large ../clone/large; git rev-parse HEAD
     """
     head = host.inside(script, *route.flags(host, "git.test")).stdout.strip()
@@ -98,10 +99,12 @@ def test_git_clones_pushes_and_fetches(host, git_server, route):
 
 @pytest.mark.parametrize("limited, version", [("rule", "HTTP/1.1"), ("secret", "HTTP/2")])
 def test_git_pushes_only_to_the_named_branches(user, git_server, limited, version):
+    """A push that outgrows git's buffer over HTTP/2 can deadlock in git: see docs/network.md."""
     url = git_server.create()
     first = git_server.git(url, "rev-parse", "main")
     script = clone(url) + f"""
         git config http.version {version}
+        test {version} = HTTP/1.1 || git config http.postBuffer 8M
         head -c 2M /dev/urandom > large; git add large; git commit -qm large
         git tag v1
         for refs in main "main:agent/both main" v1 main:agent/large main:agent/gone :agent/gone; do
