@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import socket
 from pathlib import Path
@@ -18,9 +19,14 @@ def pytest_sessionstart(session):
     if "CORDON_PROGRAM" not in os.environ or "lo" not in interfaces or routes:
         pytest.exit("start these tests with tests/e2e/run, which cuts them off from the network", 2)
 
-    # A shell's background job ignores these, and every command would inherit that.
+    # A shell's background job or nohup ignores these, and every command would inherit that.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
+    # The servers in this process take more connections than a login's usual 1,024 descriptors.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 def make_host(request, as_root):

@@ -61,7 +61,9 @@ context.verify_flags |= ssl.VERIFY_X509_STRICT
 print(urllib.request.urlopen("{URL}", context=context).read())'""",
     "requests": f"""python3 -c 'from pip._vendor import requests
 print(requests.get("{URL}").text)'""",
-    "node": f"""node -e 'fetch("{URL}").then(reply => reply.text()).then(console.log)'""",
+    # Node.js 18 tries only a name's first address.
+    "node": f"""node --dns-result-order=ipv4first -e '
+fetch("{URL}").then(reply => reply.text()).then(console.log)'""",
     "java": "java Fetch.java",
     "chromium": f"chromium --no-sandbox --headless --disable-gpu --no-first-run --dump-dom {URL}",
 }

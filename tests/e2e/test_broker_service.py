@@ -20,6 +20,7 @@ from forensics import named, processes_of_state, search_files, search_processes
 from host import PATIENCE, remove_tree
 from rogue import VERB_ENROL, Rogue
 from serving import output_of, until
+from sites import status_at_end
 from upstreams import TOKEN
 from workers import ENVIRONMENT, serving_fleet
 
@@ -177,10 +178,6 @@ def begin_events(box, host="api.test", flags=BEARER):
     return stream
 
 
-def status_at_end(stream):
-    return list(stream)[-1]["event"]["end"].get("exitCode", 0)
-
-
 def header_rules(name):
     return {"rules": {"other.test": [{"transform": {"headers": {"X-Key": "${" + name + "}"}}}]}}
 
@@ -219,9 +216,9 @@ def test_only_the_service_holds_the_values_of_every_source(service, tenant, api)
         assert [*host.state.rglob(name), *worker.home.rglob(name)] == []
 
     elsewhere = processes_of_state(host.state) + processes_of_state(worker.home)
+    assert search_processes(elsewhere, *secrets) == set()
     assert {status_of(pid).get("Name") for pid in elsewhere} >= {
         "cordon-server", "cordon-broker", "cordon-worker", "cordon-uplink", "guest"}
-    assert search_processes(elsewhere, *secrets) == set()
 
     # The same search finds them where they are, and there only in the processes that need them.
     [broker] = named(service.processes(), "cordon-broker")

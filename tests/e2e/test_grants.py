@@ -209,6 +209,7 @@ def test_closed_directory_does_not_uncover_the_default_state(user):
 
     assert "chmod u+rx" in user.inside("true", "--write", "~/.local", env=env, status=125).stderr
     user.inside("true", env=env)
+    user.state.parent.chmod(0o700)
 
 
 def test_copy_keeps_hard_links(host, data):

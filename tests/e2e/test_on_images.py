@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lasting import Box, layers
+from owners import SUBORDINATE_ID
 from trees import changes, leftovers
 from upstreams import wheel
 
@@ -29,7 +30,7 @@ def import_small(host):
 
 
 def has_users(host):
-    return host.is_root or host.uid != 61234
+    return host.is_root or host.uid == SUBORDINATE_ID
 
 
 def test_the_root_is_the_images_and_each_run_has_its_own(anyone):

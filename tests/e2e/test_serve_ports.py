@@ -93,7 +93,9 @@ def test_requests_and_answers_of_every_framing_pass(box):
 
     visit(box, "/junk", status=502)
     visit(box, "/switch", status=502)
-    with socket.create_connection(("127.0.0.1", box.server.port)) as old:
+    connection = box.server.connect()
+    connection.connect()
+    with connection.sock as old:
         old.sendall(f"GET /switch HTTP/1.0\r\nHost: {name_of(box)}\r\n"
                     "Connection: upgrade\r\nUpgrade: x\r\n\r\n".encode())
         assert old.recv(12) == b"HTTP/1.1 502"

@@ -233,6 +233,8 @@ class TestWithSystemd:
         guest.wait_for_no_cgroups()
 
     def test_the_servers_unit_loses_no_sandbox(self, guest):
+        if os.geteuid() != 0:
+            pytest.skip("only root can lend the guest a newuidmap that is setuid root")
         service = Service(guest)
         first = service.create()
         owners = service.run(first, "x=kept; sudo touch /tmp/a; stat -c %U /tmp/a ~")

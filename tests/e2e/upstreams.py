@@ -136,6 +136,7 @@ def dnsmasq(operator):
         # With the first alone, a query of another type would say that the name does not exist.
         records += f"--address=/{name}/{address}", f"--host-record={name},{address}"
     options = "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/#/ --log-queries"
+    options += " --user=tester"
     listen = "--bind-interfaces", f"--listen-address={ADDRESSES['dns.test']}"
     log = "--log-facility=-"
     return operator.serve("dns.test", 53, "dnsmasq", *options.split(), *listen, log, *records)
