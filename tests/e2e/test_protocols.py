@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from host import PATIENCE
+from sanitizers import IS_SANITIZED
 from upstreams import INTERCEPTED, PASSED, TOKEN
 
 BEARER = f"Bearer {TOKEN}"
@@ -148,7 +149,9 @@ def test_a_huge_body_passes_each_way_in_bounded_memory(user, api, web, route, se
     process = user.start(*command, "sh", "-ec", script, stdin=subprocess.PIPE, stderr=None)
 
     assert [process.stdout.readline() for _ in "ab"] == [f"{size}\n"] * 2
-    assert peak_memory_of_broker(process) < 48 * MIB
+
+    # ASan holds 16 MiB of freed memory back, and has its shadow besides.
+    assert peak_memory_of_broker(process) < (80 if IS_SANITIZED else 48) * MIB
 
 
 def converse(user, route, scheme, body):
