@@ -45,9 +45,8 @@ def test_a_taken_name_is_refused_and_a_race_has_one_winner(host):
     assert layer_count(host) == 1
 
 
+@needs_root
 def test_the_unpacker_is_confined_to_its_layer(host):
-    if os.geteuid() != 0:
-        pytest.skip("only root can look into a process that is not dumpable")
     _, pipe, unpacker = start_import(host, "image")
     with pipe:
         process = Path(f"/proc/{unpacker}")
